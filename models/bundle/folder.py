@@ -1,0 +1,112 @@
+"""Opening a bundle's folder, and making one."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from curvelens.models.bundle.manifest import FORMAT_VERSION, Manifest
+from curvelens.models.errors import BundleError
+from curvelens.models.validation import describe
+
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        """Read the manifest, and check every file against its hash."""
+        manifest = _read_manifest(folder)
+        for name, expected in manifest.files.items():
+            if not (folder / name).is_file():
+                raise _damaged(folder, f"{name} is missing")
+            if file_hash(folder / name) != expected:
+                raise _damaged(folder, f"{name} does not match its hash")
+        return cls(folder.resolve(), manifest)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @cached_property
+    def hash(self) -> str:
+        """The model's identity. It covers all that decides an answer, and not the card or the figures."""
+        decisive = self.manifest.model_dump(exclude={"card", "figures", "recipe", "format_version"}, exclude_none=True)
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+
+    def path(self, file: str) -> Path:
+        if file not in self.manifest.files:
+            raise _damaged(self.folder, f"{file} has no hash in {MANIFEST}")
+        return self.folder / file
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    draft = folder / f".{MANIFEST}"
+    draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    draft.replace(folder / MANIFEST)
+
+
+def check_free(folder: Path, *, overwrite: bool) -> None:
+    """Refuse to write a bundle over anything but an empty folder or, when asked, another bundle."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    if not (folder / MANIFEST).is_file():
+        raise BundleError(f"{folder} exists and is not a bundle. Name a new folder.")
+    if not overwrite:
+        raise BundleError(f"The bundle {folder} exists. Name a new folder, or pass --overwrite.")
+    if strangers := {path.name for path in folder.iterdir()} - {MANIFEST, *_read_manifest(folder).files}:
+        raise BundleError(f"{folder} also holds {min(strangers)}, which overwriting would delete. Move it first.")
+
+
+@contextmanager
+def staged(folder: Path, *, overwrite: bool = False) -> Iterator[Path]:
+    """A scratch folder that takes `folder`'s place only once it is complete."""
+    check_free(folder, overwrite=overwrite)
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        draft = Path(scratch) / folder.name
+        draft.mkdir()
+        yield draft
+        if folder.exists():
+            shutil.rmtree(folder)
+        draft.rename(folder)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    try:
+        content = json.loads((folder / MANIFEST).read_bytes())
+    except OSError as error:
+        raise BundleError(f"{folder} is not a bundle: it has no {MANIFEST}.") from error
+    except ValueError as error:
+        raise _damaged(folder, f"{MANIFEST} is not valid JSON") from error
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise BundleError(
+            f"The bundle {folder.name} has format version {version}, and this curvelens reads up to "
+            f"{FORMAT_VERSION}. Upgrade curvelens."
+        )
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        raise _damaged(folder, f"{MANIFEST}: {describe(error.errors())}") from error
+
+
+def _damaged(folder: Path, fault: str) -> BundleError:
+    return BundleError(f"The bundle {folder.name} is damaged: {fault}. Copy or export it again.")

@@ -1,0 +1,70 @@
+"""`manifest.json`: everything about a model that its graphs do not say."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from curvelens.models.validation import Strict
+
+FORMAT_VERSION = 1
+
+FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Share = Annotated[float, Field(ge=0, le=1)]
+Space = Literal["sphere", "poincare", "euclidean"]
+Metric = Literal["l2", "ip"]
+
+
+class GraphFiles(Strict):
+    """One network. `reference` holds an input and what each graph gave for it at export."""
+
+    float_graph: FileName
+    int8_graph: FileName | None = None
+    reference: FileName
+
+
+class SmearSettings(Strict):
+    """What a model needs to read whole fields. The thresholds apply to the probability of `parasitized`."""
+
+    finder: GraphFiles
+    flag_threshold: Share
+    near_miss_threshold: Share
+    false_alarm_rate: Share
+    sensitivity: Annotated[PositiveFloat, Field(le=1)]
+
+
+class DataSource(Strict):
+    name: str
+    credit: str = ""
+    terms: str = ""
+
+
+class Card(Strict):
+    summary: str = ""
+    limits: tuple[str, ...] = ()
+    training_data: tuple[DataSource, ...] = ()
+
+
+class Figure(Strict):
+    """One measurement, with its 95% interval where it has one."""
+
+    name: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Manifest(Strict):
+    format_version: int = FORMAT_VERSION
+    input_size: tuple[PositiveInt, PositiveInt]
+    resize: Literal["stretch"] = "stretch"
+    space: Space
+    kernel: str
+    metric: Metric
+    labels: tuple[str, ...]
+    encoder: GraphFiles
+    familiarity_threshold: Share | None = None
+    smear: SmearSettings | None = None
+    card: Card = Card()
+    figures: dict[str, tuple[Figure, ...]] = Field(default={}, description="Keyed by the data that they were taken on.")
+    recipe: dict[str, Any] = {}
+    files: dict[FileName, str] = Field(description="The SHA-256 of each file.")

@@ -1,0 +1,96 @@
+"""Running a bundle's graphs on ONNX Runtime."""
+
+import logging
+import os
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.bundle.manifest import GraphFiles
+from curvelens.models.errors import BundleError, DeviceError
+from curvelens.models.hardware import Device
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, at import.
+import onnxruntime
+
+Outputs = dict[str, NDArray[np.float32]]
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_REFERENCE_TOLERANCE = 0.05
+
+logger = logging.getLogger(__name__)
+
+
+class Session:
+    """One ONNX file. It runs on the caller's thread, and many threads may call it at once."""
+
+    def __init__(self, path: Path, provider: str = CPU, *, threads: int = 1, optimised_to: Path | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        options.enable_mem_pattern = False  # Batch and field sizes vary, and each shape would keep its own plan.
+        if optimised_to:
+            options.optimized_model_filepath = str(optimised_to)
+        self.path = path
+        self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
+        self._session.disable_fallback()
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    @property
+    def provider(self) -> str:
+        """The provider really in use: ONNX Runtime falls back to the CPU with no more than a log line."""
+        return str(self._session.get_providers()[0])
+
+    def run(self, pixels: NDArray[np.uint8]) -> Outputs:
+        return dict(zip(self._names, self._session.run(None, {"pixels": pixels}), strict=True))
+
+
+def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> Session:
+    """The fastest of a network's graphs that gives the reference answer on this machine."""
+    with np.load(bundle.path(files.reference)) as archive:
+        reference = dict(archive)
+    if (gpu := _cuda_session(bundle.path(files.float_graph), device)) and _agrees(gpu, reference, "float"):
+        return gpu
+    if device == "cuda":
+        raise DeviceError(f"The model {bundle.name} gives wrong answers on this GPU. Use --device cpu.")
+    if files.int8_graph:
+        if _agrees(session := Session(bundle.path(files.int8_graph)), reference, "int8"):
+            return session
+        logger.warning("The int8 graph of %s is wrong on this CPU, so its float graph is used.", bundle.name)
+    if _agrees(session := Session(bundle.path(files.float_graph)), reference, "float"):
+        return session
+    raise BundleError(f"The bundle {bundle.name} does not give its reference answer. Export it again.")
+
+
+def _cuda_session(path: Path, device: Device) -> Session | None:
+    if device == "cpu":
+        return None
+    if CUDA in onnxruntime.get_available_providers():
+        onnxruntime.preload_dlls()
+        try:
+            if (session := Session(path, CUDA)).provider == CUDA:
+                return session
+        except Exception as error:  # A driver's failures have no common type.
+            logger.warning("CUDA did not start: %s", error)
+    if device == "cuda":
+        raise DeviceError(f"CUDA was asked for, but {_why_no_cuda()}")
+    return None
+
+
+def _why_no_cuda() -> str:
+    builds = set(metadata.packages_distributions().get("onnxruntime", ()))
+    if "onnxruntime-gpu" not in builds:
+        return "only the CPU build of ONNX Runtime is installed. Run `make gpu`."
+    if "onnxruntime" in builds:
+        return "onnxruntime and onnxruntime-gpu are both installed, and they clash. Run `make gpu`."
+    return "ONNX Runtime could not start it. Check the driver with `nvidia-smi`."
+
+
+def _agrees(session: Session, reference: dict[str, NDArray[np.uint8]], precision: str) -> bool:
+    outputs = session.run(reference["pixels"])
+    found = np.concatenate([output.ravel() for output in outputs.values()])
+    expected = np.concatenate([reference[f"{precision}.{name}"].ravel() for name in outputs])
+    return bool(np.linalg.norm(found - expected) <= _REFERENCE_TOLERANCE * np.linalg.norm(expected))

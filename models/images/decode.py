@@ -1,0 +1,96 @@
+"""The one image decoder, used by training, serving and previews."""
+
+import io
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from curvelens.models.errors import ImageError
+from curvelens.models.images.colour import to_rgb
+from curvelens.models.images.limits import MAX_PIXELS
+
+Pixels = NDArray[np.uint8]
+
+# Pillow knows more formats, but some of them run outside programs.
+_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
+
+pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+Image.init()
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own default lies below a 108 MP phone photo.
+warnings.filterwarnings("ignore", module=r"PIL\.")  # Damaged metadata is tolerated, and size is checked here.
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """An upright RGB image, perhaps decoded at less than its full `width` and `height`."""
+
+    image: Image.Image
+    width: int
+    height: int
+
+
+def decode(data: bytes, *, shorter_side: int | None = None) -> Picture:
+    """Read an image by its content. With `shorter_side`, a JPEG may come back reduced, but never below that."""
+    if not data:
+        raise ImageError("The file is empty.", code="empty_image")
+    try:
+        return _decode(data, shorter_side)
+    except ImageError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise _too_many_pixels() from error
+    except Exception as error:  # Codecs raise nearly every kind of exception on damaged bytes.
+        if isinstance(error, UnidentifiedImageError) and not data.startswith(_SIGNATURES):
+            message = "This is not an image. Use JPEG, PNG, TIFF, HEIC, WebP, AVIF, BMP or GIF."
+            raise ImageError(message, code="not_an_image") from error
+        raise ImageError("The image is cut off or damaged. Copy or save it again.", code="damaged_image") from error
+
+
+def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
+    """Decode and stretch to `size` (height, width): the one way from a file to an encoder's input."""
+    height, width = size
+    image = decode(data, shorter_side=4 * max(size)).image
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4))
+
+
+def _decode(data: bytes, shorter_side: int | None) -> Picture:
+    file = Image.open(io.BytesIO(data), formats=_FORMATS)
+    width, height = file.size
+    if width * height > MAX_PIXELS:
+        raise _too_many_pixels()
+    if shorter_side:
+        file.draft(None, (shorter_side, shorter_side))
+    image = to_rgb(file, data)
+    if (turn := _turn_to_upright(file)) is not None:
+        image = image.transpose(turn)
+        if turn in _SIDEWAYS:
+            width, height = height, width
+    return Picture(image, width, height)
+
+
+def _turn_to_upright(file: ImageFile.ImageFile) -> Image.Transpose | None:
+    if file.format == "TIFF":
+        return None  # Its codecs have already turned it.
+    try:
+        return _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # A damaged tag must not cost the photo.
+        return None
+
+
+def _too_many_pixels() -> ImageError:
+    return ImageError(f"The image has more than {MAX_PIXELS // 10**6} megapixels.", code="image_too_large")

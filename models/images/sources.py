@@ -1,0 +1,72 @@
+"""Images that have been named but not yet read, so that a large job holds few of them in memory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from curvelens.models.errors import ImageError, NotFoundError
+from curvelens.models.images.limits import MAX_IMAGE_BYTES
+
+_SYSTEM_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+_COMPANION_SUFFIXES = {".aae", ".csv", ".html", ".json", ".md", ".toml", ".tsv", ".txt", ".xlsx", ".xml", ".xmp"}
+
+
+@dataclass(frozen=True, slots=True)
+class ImageSource:
+    name: str
+    size: int
+    fetch: Callable[[], bytes]
+
+    @classmethod
+    def from_bytes(cls, data: bytes, name: str = "image") -> "ImageSource":
+        return cls(name, len(data), lambda: data)
+
+    @classmethod
+    def from_path(cls, path: Path) -> "ImageSource":
+        # A name in a foreign encoding must still be printable and fit into JSON.
+        name = os.fsencode(path).decode(errors="replace")
+        return cls(name, path.stat().st_size if path.exists() else 0, path.read_bytes)
+
+    def read(self) -> bytes:
+        if self.size > MAX_IMAGE_BYTES:
+            message = f"The file has {self.size / 1e6:,.0f} MB; the limit is {MAX_IMAGE_BYTES // 10**6} MB."
+            raise ImageError(message, code="image_too_large")
+        try:
+            return self.fetch()
+        except OSError as error:
+            raise ImageError(f"The file cannot be read: {error.strerror}.") from error
+
+
+def is_system_file(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES
+
+
+def subfolders(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise NotFoundError(f"There is no folder {folder}.")
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_system_file(path.name))
+
+
+def images_in(folder: Path) -> list[Path]:
+    """The files directly in a folder, but for those that systems and cameras leave beside photos."""
+    return sorted(
+        Path(entry.path)
+        for entry in os.scandir(folder)
+        if not entry.is_dir()
+        and not is_system_file(entry.name)
+        and Path(entry.name).suffix.lower() not in _COMPANION_SUFFIXES
+    )
+
+
+def find_images(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each named file, and the images at any depth under each named folder."""
+    for path in paths:
+        if path.is_dir():
+            yield from images_in(path)
+            # A link back up the tree would never end.
+            yield from find_images(sub for sub in subfolders(path) if not path.resolve().is_relative_to(sub.resolve()))
+        elif path.exists():
+            yield path
+        else:
+            raise NotFoundError(f"There is no file or folder {path}.")

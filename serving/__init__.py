@@ -1,0 +1,1 @@
+"""Running bundles: batching, smears, the store and the HTTP API."""
