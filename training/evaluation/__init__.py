@@ -1,0 +1,1 @@
+"""Measurements taken through the serving path."""

@@ -1,0 +1,1 @@
+"""Training data for reading whole fields: marked fields, and what is drawn to make up for their lack."""
