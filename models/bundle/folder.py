@@ -23,6 +23,7 @@ MANIFEST = "manifest.json"
 class Bundle:
     folder: Path
     manifest: Manifest
+    written_at: int
 
     @classmethod
     def open(cls, folder: Path) -> "Bundle":
@@ -33,7 +34,7 @@ class Bundle:
                 raise _damaged(folder, f"{name} is missing")
             if file_hash(folder / name) != expected:
                 raise _damaged(folder, f"{name} does not match its hash")
-        return cls(folder.resolve(), manifest)
+        return cls(folder.resolve(), manifest, (folder / MANIFEST).stat().st_mtime_ns)
 
     @property
     def name(self) -> str:
@@ -44,6 +45,13 @@ class Bundle:
         """The model's identity. It covers all that decides an answer, and not the card or the figures."""
         decisive = self.manifest.model_dump(exclude={"card", "figures", "recipe", "format_version"}, exclude_none=True)
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+
+    def is_current(self) -> bool:
+        """Whether the folder still holds the bundle that was opened."""
+        try:
+            return (self.folder / MANIFEST).stat().st_mtime_ns == self.written_at
+        except OSError:
+            return False
 
     def path(self, file: str) -> Path:
         if file not in self.manifest.files:

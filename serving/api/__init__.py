@@ -1,0 +1,1 @@
+"""The FastAPI app. Each route parses, calls the service, and answers."""

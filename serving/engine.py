@@ -1,0 +1,57 @@
+"""The models of one process, and the threads that run them."""
+
+import threading
+from collections.abc import Sequence
+
+from curvelens.models.bundle.catalogue import Catalogue
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.errors import BundleError
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.batching import Batcher, collect
+from curvelens.serving.model import Model
+from curvelens.serving.results import Classification, Embeddings, Failure, Models
+from curvelens.serving.settings import Settings
+
+
+class Engine:
+    def __init__(self, settings: Settings) -> None:
+        self.catalogue = Catalogue(settings.folder("models"))
+        self.batcher = Batcher(threads=settings.threads, queue_size=settings.queue_size)
+        self._device = settings.device
+        self._loaded: dict[str, Model] = {}
+        self._loading = threading.Lock()
+
+    def loaded(self, name: str) -> Model | None:
+        """The model, if it can be had without waiting and its bundle has not been replaced or removed since."""
+        model = self._loaded.get(name)
+        return model if model and model.bundle.is_current() else None
+
+    def model(self, name: str) -> Model:
+        with self._loading:
+            if not self.loaded(name):
+                self._loaded[name] = Model(self.catalogue.open(name), self._device)
+            return self._loaded[name]
+
+    def use(self, bundle: Bundle) -> str:
+        """Load a bundle that is not in the catalogue, for this process only. Gives the name to call it by."""
+        self._loaded[str(bundle.folder)] = Model(bundle, self._device)
+        return str(bundle.folder)
+
+    def models(self) -> Models:
+        listing = Models(models=[])
+        for name in self.catalogue.names():
+            try:
+                listing.models.append(self.model(name).info)
+            except BundleError as error:
+                listing.unusable.append(Failure.of(name, error))
+        return listing
+
+    def classify(self, model: str, images: Sequence[ImageSource]) -> list[Classification | Failure]:
+        return collect(self.batcher.submit(self.model(model).classify, images))
+
+    def embed(self, model: str, images: Sequence[ImageSource]) -> Embeddings:
+        loaded = self.model(model)
+        return Embeddings(metric=loaded.manifest.metric, results=collect(self.batcher.submit(loaded.embed, images)))
+
+    def close(self) -> None:
+        self.batcher.close()

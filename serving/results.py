@@ -1,0 +1,67 @@
+"""What the model routes answer. The service, the API and the client share these types."""
+
+from pydantic import BaseModel
+
+from curvelens.models.bundle.manifest import Card, Figure, Metric, Space
+from curvelens.models.errors import CurvelensError
+
+
+class Notice(BaseModel):
+    code: str
+    message: str
+
+
+class Failure(BaseModel):
+    """Stands in the place of an image that could not be used."""
+
+    name: str
+    error: Notice
+
+    @classmethod
+    def of(cls, name: str, error: CurvelensError) -> "Failure":
+        return cls(name=name, error=Notice(code=error.code, message=error.message))
+
+
+class Classification(BaseModel):
+    name: str
+    label: str | None
+    probabilities: dict[str, float]
+
+    @property
+    def confidence(self) -> float | None:
+        return None if self.label is None else self.probabilities[self.label]
+
+
+class Classifications(BaseModel):
+    results: list[Classification | Failure]
+
+
+class Embedding(BaseModel):
+    name: str
+    embedding: list[float]
+
+
+class Embeddings(BaseModel):
+    metric: Metric
+    results: list[Embedding | Failure]
+
+
+class ModelInfo(BaseModel):
+    name: str
+    hash: str
+    graph: str
+    precision: str
+    provider: str
+    input_size: tuple[int, int]
+    space: Space
+    kernel: str
+    metric: Metric
+    labels: tuple[str, ...]
+    reads_smears: bool
+    card: Card
+    figures: dict[str, tuple[Figure, ...]]
+
+
+class Models(BaseModel):
+    models: list[ModelInfo]
+    unusable: list[Failure] = []

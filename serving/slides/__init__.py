@@ -1,0 +1,1 @@
+"""Slides that are kept, reviewed and reported."""

@@ -1,0 +1,1 @@
+"""From photos of a thin smear to a verdict. Nothing here is stored."""

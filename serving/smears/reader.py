@@ -1,0 +1,90 @@
+"""Reading one photo of a thin smear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from curvelens.models.bundle.manifest import Manifest, SmearSettings
+from curvelens.models.bundle.runtime import Session
+from curvelens.models.errors import ImageError
+from curvelens.models.geometry.cell_maps import Circles
+from curvelens.models.images.decode import Picture, decode
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.results import Failure
+from curvelens.serving.smears.locate import Box, lit_box, locate
+from curvelens.serving.smears.quality import inspect
+from curvelens.serving.smears.results import Cell, FieldReading
+from curvelens.serving.smears.scoring import cut_cell, score_cells
+
+_FIRST_DECODE_SIDE = 1200
+_ENOUGH_DIAMETER = 48
+_FEWEST_CELLS = 5
+_FAMILIAR_SHARE = 0.7
+
+
+@dataclass(frozen=True)
+class ReadField:
+    reading: FieldReading
+    image: Image.Image
+    """The photo as it was read, which may be smaller than its full size."""
+    lit: Box
+
+
+@dataclass(frozen=True)
+class FieldReader:
+    finder: Session
+    encoder: Session
+    manifest: Manifest
+    settings: SmearSettings
+
+    def read_all(self, sources: Sequence[ImageSource]) -> list[FieldReading | Failure]:
+        fields = map(self.read, sources)
+        return [field if isinstance(field, Failure) else field.reading for field in fields]
+
+    def read(self, source: ImageSource) -> ReadField | Failure:
+        try:
+            return self._read(source.name, source.read())
+        except ImageError as error:
+            return Failure.of(source.name, error)
+
+    def _read(self, name: str, data: bytes) -> ReadField:
+        picture, box, circles = self._locate(data)
+        usual = float(np.median(circles[:, 2]))
+        # A fragment or a clump must not change the magnification at which a parasite is seen.
+        circles[:, 2] = circles[:, 2].clip(0.85 * usual, 1.4 * usual)
+        size = self.manifest.input_size[0]
+        crops = np.stack([np.asarray(cut_cell(picture.image, x, y, d, size)) for x, y, d in circles.tolist()])
+        probabilities, familiarity = score_cells(self.encoder, crops)
+        red = familiarity >= (self.manifest.familiarity_threshold or 0)
+        if red.mean() < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
+            raise _no_smear()
+
+        scale = picture.width / picture.image.width
+        rows = np.column_stack([(circles * np.float64(scale)).round(1), probabilities.astype(float).round(5)])[red]
+        cells = [
+            Cell(x=x, y=y, diameter=diameter, probability=p, flagged=(flagged := p >= self.settings.flag_threshold), infected=flagged)
+            for x, y, diameter, p in rows[np.lexsort(rows[:, :2].T)].tolist()
+        ]
+        warnings = inspect(crops[red], usual * scale)
+        reading = FieldReading(name=name, width=picture.width, height=picture.height, cells=cells, warnings=warnings)
+        return ReadField(reading, picture.image, box)
+
+    def _locate(self, data: bytes) -> tuple[Picture, Box, Circles]:
+        """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""
+        picture = decode(data, shorter_side=_FIRST_DECODE_SIDE)
+        box = lit_box(picture.image)
+        circles = locate(self.finder, picture.image, box)
+        if len(circles) < _FEWEST_CELLS:
+            raise _no_smear()
+        if (diameter := float(np.median(circles[:, 2]))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
+            return picture, box, circles
+        finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter))
+        factor = finer.image.width / picture.image.width
+        return finer, lit_box(finer.image), circles * np.float32(factor)
+
+
+def _no_smear() -> ImageError:
+    message = "No field of intact red cells is in this picture. Photograph the thin film, where cells lie side by side."
+    return ImageError(message, code="not_a_smear")

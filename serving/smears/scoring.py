@@ -1,0 +1,44 @@
+"""How likely each cell of a field is to be infected."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from curvelens.models.bundle.runtime import Session
+from curvelens.models.geometry.cell_maps import CROP_RATIO
+from curvelens.models.images.decode import Pixels
+from curvelens.serving.batching import BATCH_SIZE
+
+Scores = NDArray[np.float32]
+
+_SUSPICIOUS = 0.3
+
+
+def cut_cell(image: Image.Image, x: float, y: float, diameter: float, size: int) -> Image.Image:
+    """The square around a cell that the model judges. What lies outside the photo is black."""
+    side = max(1, round(CROP_RATIO * diameter))
+    left, top = round(x - side / 2), round(y - side / 2)
+    return image.crop((left, top, left + side, top + side)).resize((size, size), Image.Resampling.BILINEAR)
+
+
+def score_cells(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
+    """Each cell's probability of being infected, and of being a red cell at all.
+
+    One look clears most cells. The rest are seen three more ways, since a speck seldom passes for a parasite in all.
+    """
+    probability, familiarity = _look(encoder, crops)
+    if (suspicious := probability >= _SUSPICIOUS).any():
+        again = crops[suspicious]
+        views = (again[:, ::-1, ::-1], again.swapaxes(1, 2), again.swapaxes(1, 2)[:, ::-1])
+        looks = np.stack([probability[suspicious], *(_look(encoder, view)[0] for view in views)]).clip(1e-6, 1 - 1e-6)
+        probability[suspicious] = 1 / (1 + np.exp(np.log(1 / looks - 1).mean(axis=0)))
+    return probability, familiarity
+
+
+def _look(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
+    starts = range(0, len(crops), BATCH_SIZE)
+    outputs = [encoder.run(np.ascontiguousarray(crops[start : start + BATCH_SIZE])) for start in starts]
+    return (
+        np.concatenate([output["probabilities"][:, 0] for output in outputs]),
+        np.concatenate([output["familiarity"] for output in outputs]),
+    )

@@ -1,0 +1,88 @@
+"""How well a model labels a folder per class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from curvelens.models.bundle.manifest import Figure
+from curvelens.models.errors import DataError
+from curvelens.serving.results import Classification, Failure
+from curvelens.training.data.folders import Example
+from curvelens.training.evaluation.intervals import resampled, share
+
+REFUSED = "(refused)"
+_CONFIDENCE_BINS = 15
+
+
+class Evaluation(BaseModel):
+    images: int
+    groups: int
+    figures: tuple[Figure, ...]
+    confusion: dict[str, dict[str, int]] = {}
+    unread: list[Failure] = []
+
+
+def true_labels(labels: Sequence[str], examples: Sequence[Example]) -> NDArray[np.int64]:
+    """Each example's place among the model's labels. A folder's letter case does not matter."""
+    places = {label.casefold(): place for place, label in enumerate(labels)}
+    if strangers := {example.label for example in examples if example.label.casefold() not in places}:
+        raise DataError(f"The folder {min(strangers)} is none of the model's labels: {', '.join(labels)}.")
+    return np.array([places[example.label.casefold()] for example in examples], np.int64)
+
+
+def evaluate_classes(
+    labels: Sequence[str], examples: Sequence[Example], results: Sequence[Classification | Failure]
+) -> Evaluation:
+    """An image that the model refuses counts as wrong. One that cannot be decoded is named and left out."""
+    read = [(example, result) for example, result in zip(examples, results, strict=True) if isinstance(result, Classification)]
+    if not read:
+        raise DataError("None of the images could be read.")
+    truth = true_labels(labels, [example for example, _ in read])
+    predicted = np.array([-1 if result.label is None else labels.index(result.label) for _, result in read])
+    probabilities = np.array([list(result.probabilities.values()) for _, result in read], np.float32)
+    groups = np.array([example.group for example, _ in read])
+    confusion = np.zeros((len(labels), len(labels) + 1), int)
+    np.add.at(confusion, (truth, predicted), 1)
+    return Evaluation(
+        images=len(read),
+        groups=len(set(groups)),
+        figures=classification_figures(labels, truth, predicted, probabilities, groups),
+        confusion={
+            label: dict(zip((*labels, REFUSED), row, strict=True))
+            for label, row in zip(labels, confusion.tolist(), strict=True)
+        },
+        unread=[result for result in results if isinstance(result, Failure)],
+    )
+
+
+def classification_figures(
+    labels: Sequence[str],
+    truth: NDArray[np.int64],
+    predicted: NDArray[np.int64],
+    probabilities: NDArray[np.float32],
+    groups: NDArray[np.str_],
+) -> tuple[Figure, ...]:
+    """With two labels, the first is the positive one. A refused image is predicted as -1."""
+    _, group = np.unique(groups, return_inverse=True)
+    right = predicted == truth
+
+    def right_among(name: str, chosen: NDArray[np.bool_]) -> list[Figure]:
+        return share(name, np.bincount(group, right & chosen), np.bincount(group, chosen))
+
+    figures = right_among("accuracy", np.ones_like(right))
+    if len(labels) == 2:
+        figures += right_among(f"sensitivity ({labels[0]})", truth == 0)
+        figures += right_among(f"specificity ({labels[1]})", truth == 1)
+    return *figures, _calibration_error(probabilities, truth, group)
+
+
+def _calibration_error(probabilities: NDArray[np.float32], truth: NDArray[np.int64], group: NDArray[np.intp]) -> Figure:
+    """The mean gap between confidence and accuracy, over bins of confidence."""
+    confidence = probabilities.max(axis=1)
+    bins = np.minimum((confidence * _CONFIDENCE_BINS).astype(int), _CONFIDENCE_BINS - 1)
+    gaps = np.zeros((group.max() + 1, _CONFIDENCE_BINS))
+    np.add.at(gaps, (group, bins), confidence - (probabilities.argmax(axis=1) == truth))
+    totals = np.column_stack([gaps, np.bincount(group)])
+    return resampled("calibration error", totals, lambda sums: float(np.abs(sums[:-1]).sum() / sums[-1]))

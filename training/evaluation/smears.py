@@ -1,0 +1,75 @@
+"""How well a model reads marked fields."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from curvelens.serving.results import Failure
+from curvelens.serving.smears.results import FieldReading
+from curvelens.training.evaluation.classification import Evaluation
+from curvelens.training.evaluation.intervals import share
+from curvelens.training.smears.marks import DIFFICULT, HEALTHY, Marks, match
+
+_SHARES = {
+    "cells found": ("matched", "marked"),
+    "finds that are marked cells": ("matched", "found"),
+    "finder F1": ("twice matched", "marked and found"),
+    "infected cells caught": ("infected caught", "infected"),
+    "rings caught": ("rings caught", "rings"),
+    "healthy cells flagged": ("healthy flagged", "healthy found"),
+    "all finds flagged": ("flagged", "found"),
+}
+
+
+def evaluate_fields(marks: Sequence[Marks], results: Sequence[FieldReading | Failure]) -> Evaluation:
+    """An infected cell that was never found, even in a refused field, counts as missed."""
+    tallies = [_tally(*pair) for pair in zip(marks, results, strict=True)]
+    figures = [
+        figure
+        for name, (hits, trials) in _SHARES.items()
+        for figure in share(name, [tally[hits] for tally in tallies], [tally[trials] for tally in tallies])
+    ]
+    total = sum(tallies, Counter[str]())
+    outcomes = {
+        "infected": (total["infected caught"], total["infected found"], total["infected"]),
+        "healthy": (total["healthy flagged"], total["healthy found"], total["healthy"]),
+    }
+    return Evaluation(
+        images=len(results),
+        groups=len(results),
+        figures=tuple(figures),
+        confusion={
+            truth: {"flagged": flagged, "not flagged": found - flagged, "not found": marked - found}
+            for truth, (flagged, found, marked) in outcomes.items()
+        },
+        unread=[result for result in results if isinstance(result, Failure)],
+    )
+
+
+def _tally(marks: Marks, result: FieldReading | Failure) -> Counter[str]:
+    cells = [] if isinstance(result, Failure) else result.cells
+    circles = np.array([(cell.x, cell.y, cell.diameter) for cell in cells], np.float32).reshape(-1, 3)
+    labels, infected = marks.labels[marks.red], marks.infected[marks.red]
+    finds, places = match(circles, marks.circles[marks.red])
+    found, flagged = np.zeros((2, len(labels)), bool)
+    found[places], flagged[places] = True, [cells[find].flagged for find in finds]
+    scored, healthy, rings = labels != DIFFICULT, labels == HEALTHY, labels == "ring"
+    matched, all_found = np.sum(found & scored), len(cells) - np.sum(found & ~scored)
+    counts = {
+        "marked": scored.sum(),
+        "found": all_found,
+        "matched": matched,
+        "twice matched": 2 * matched,
+        "marked and found": scored.sum() + all_found,
+        "flagged": sum(cell.flagged for cell in cells) - np.sum(flagged & ~scored),
+        "infected": infected.sum(),
+        "infected found": np.sum(infected & found),
+        "infected caught": np.sum(infected & flagged),
+        "rings": rings.sum(),
+        "rings caught": np.sum(rings & flagged),
+        "healthy": healthy.sum(),
+        "healthy found": np.sum(healthy & found),
+        "healthy flagged": np.sum(healthy & flagged),
+    }
+    return Counter({name: int(count) for name, count in counts.items()})

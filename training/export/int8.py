@@ -1,0 +1,78 @@
+"""Static int8, and the gate that it must pass to be kept."""
+
+import tempfile
+import timeit
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from curvelens.models.bundle.runtime import Session
+from curvelens.models.images.decode import Pixels
+from curvelens.training.export.graph import run_all
+
+MOST_ACCURACY_LOST = 0.002
+_LEAST_SPEED_UP = 1.1
+_LEAST_AGREEMENT = 0.98
+
+
+def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
+    """Quantise the convolutions, with fixed scales, so that no image's answer depends on its batch."""
+    # Imported after the runtime module, which switches ONNX Runtime's telemetry off.
+    from onnxruntime import quantization
+
+    class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+        batches = (calibration[start : start + 16] for start in range(0, len(calibration), 16))
+
+        def get_next(self) -> dict[str, Pixels] | None:
+            return next(({"pixels": np.ascontiguousarray(batch)} for batch in self.batches), None)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        plain, prepared = Path(scratch, "plain.onnx"), Path(scratch, "prepared.onnx")
+        onnx.save(model, plain)
+        quantization.quant_pre_process(plain, prepared, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            prepared,
+            path,
+            Images(),
+            op_types_to_quantize=["Conv", "Relu", "MaxPool", "Add"],
+            nodes_to_exclude=_outside_the_convolutions(onnx.load(prepared).graph),
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            reduce_range=True,  # Full-range weights overflow on x86 without VNNI.
+        )
+
+
+def reason_to_drop(int8: Path, plain: Session, images: Pixels, labels: NDArray[np.int64]) -> str | None:
+    with tempfile.TemporaryDirectory() as scratch:
+        session = Session(int8, optimised_to=Path(scratch, "optimised.onnx"))
+        operators = Counter(node.op_type for node in onnx.load(Path(scratch, "optimised.onnx")).graph.node)
+    if not operators["QLinearConv"] or operators["Conv"] or operators["FusedConv"]:
+        return "its convolutions did not all fuse"
+
+    quick, exact = (run_all(each, images)["probabilities"].argmax(axis=1) for each in (session, plain))
+    if (lost := np.mean(exact == labels) - np.mean(quick == labels)) > MOST_ACCURACY_LOST:
+        return f"it loses {100 * lost:.2f} points of accuracy"
+    if (agreement := np.mean(quick == exact)) < _LEAST_AGREEMENT:
+        return f"it agrees with the float graph on only {agreement:.1%} of the images"
+    batch = np.ascontiguousarray(images[:16])
+    if _seconds(plain, batch) < _LEAST_SPEED_UP * _seconds(session, batch):
+        return "it is no faster"
+    return None
+
+
+def _outside_the_convolutions(graph: onnx.GraphProto) -> list[str]:
+    """The nodes before the first convolution and after pooling: colour and geometry stay in float."""
+    operators = [node.op_type for node in graph.node]
+    if "Conv" not in operators:
+        return [node.name for node in graph.node]
+    first, last = operators.index("Conv"), len(operators) - 1 - operators[::-1].index("Conv")
+    while last + 1 < len(operators) and operators[last + 1] in ("Add", "Relu"):
+        last += 1
+    return [node.name for place, node in enumerate(graph.node) if not first <= place <= last]
+
+
+def _seconds(session: Session, batch: Pixels) -> float:
+    return min(timeit.repeat(lambda: session.run(batch), number=1, repeat=7))
