@@ -36,6 +36,10 @@ class NotFoundError(CurvelensError):
     code = "not_found"
 
 
+class ConflictError(CurvelensError):
+    code = "conflict"
+
+
 class BusyError(CurvelensError):
     code = "busy"
 
@@ -50,6 +54,10 @@ class ExportError(CurvelensError):
 
 class DeviceError(CurvelensError):
     code = "device_unavailable"
+
+
+class ServerError(CurvelensError):
+    code = "server_unavailable"
 
 
 class StoreError(CurvelensError):

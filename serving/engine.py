@@ -9,7 +9,7 @@ from curvelens.models.errors import BundleError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import Batcher, collect
 from curvelens.serving.model import Model
-from curvelens.serving.results import Classification, Embeddings, Failure, Models
+from curvelens.serving.results import Classification, Embeddings, Failure, ModelInfo, Models
 from curvelens.serving.settings import Settings
 
 
@@ -45,6 +45,9 @@ class Engine:
             except BundleError as error:
                 listing.unusable.append(Failure.of(name, error))
         return listing
+
+    def describe(self, model: str) -> ModelInfo:
+        return self.model(model).info
 
     def classify(self, model: str, images: Sequence[ImageSource]) -> list[Classification | Failure]:
         return collect(self.batcher.submit(self.model(model).classify, images))

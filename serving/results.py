@@ -46,6 +46,15 @@ class Embeddings(BaseModel):
     results: list[Embedding | Failure]
 
 
+class Preview(BaseModel):
+    name: str
+    data_url: str
+
+
+class Previews(BaseModel):
+    results: list[Preview | Failure]
+
+
 class ModelInfo(BaseModel):
     name: str
     hash: str

@@ -14,16 +14,22 @@ CROP_RATIO = 1.3
 """The side of the square that the cell model is shown, in cell diameters."""
 
 _SIDE_MULTIPLE = 16
+_MARGIN = 16
 _PEAK = 0.4
 _PEAK_WIDTH = 0.2
 _CLOSEST = 0.45
 
 
-def pad_field(pixels: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int]:
-    """Frame a field in black, so that its edge looks like an eyepiece's rim. Also gives the top and left margin."""
-    margin = _SIDE_MULTIPLE
-    bottom, right = (margin + -side % _SIDE_MULTIPLE for side in pixels.shape[:2])
-    return np.asarray(cv2.copyMakeBorder(pixels, margin, bottom, margin, right, cv2.BORDER_CONSTANT), np.uint8), margin
+def pad_field(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Frame a field in black, so that its edge looks like an eyepiece's rim."""
+    bottom, right = (_MARGIN + -side % _SIDE_MULTIPLE for side in pixels.shape[:2])
+    return np.asarray(cv2.copyMakeBorder(pixels, _MARGIN, bottom, _MARGIN, right, cv2.BORDER_CONSTANT), np.uint8)
+
+
+def unpad_maps(maps: NDArray[np.float32], field: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """The part of a padded field's maps that lies over the field. The finder is never taught the frame's edge."""
+    rows, columns = (slice(_MARGIN // STRIDE, -(-(_MARGIN + side) // STRIDE)) for side in field.shape[:2])
+    return maps[:, rows, columns]
 
 
 def draw_maps(circles: Circles, side: int) -> NDArray[np.float32]:

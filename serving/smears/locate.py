@@ -6,7 +6,7 @@ from PIL import Image
 
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
-from curvelens.models.geometry.cell_maps import CELL_DIAMETER, Circles, pad_field, read_maps
+from curvelens.models.geometry.cell_maps import CELL_DIAMETER, Circles, pad_field, read_maps, unpad_maps
 
 Box = tuple[float, float, float, float]
 
@@ -20,7 +20,7 @@ _CELLS_ACROSS = (4.5, 11, 27, 66, 160)
 _NO_CELLS = np.zeros((0, 3), np.float32)
 
 
-def lit_box(image: Image.Image) -> Box:
+def _lit_box(image: Image.Image) -> Box:
     """The part of a photo inside the eyepiece's black surround."""
     step = max(1, min(image.size) // 96)
     width, height = max(1, image.width // step), max(1, image.height // step)
@@ -32,8 +32,9 @@ def lit_box(image: Image.Image) -> Box:
     return left, top, right, bottom
 
 
-def locate(finder: Session, image: Image.Image, box: Box) -> Circles:
-    """The red cells within `box`, in the image's pixels."""
+def locate(finder: Session, image: Image.Image) -> Circles:
+    """The red cells, in the image's pixels."""
+    box = _lit_box(image)
     diameter = _probe(finder, image, box)
     if diameter is None:
         return _NO_CELLS
@@ -68,11 +69,10 @@ def _find(finder: Session, image: Image.Image, box: Box, diameter: float) -> tup
         raise ImageError(message, code="image_too_large")
     corner, extent = np.array(box[:2]), np.array(box[2:]) - box[:2]
     width, height = np.ceil(extent * CELL_DIAMETER / diameter).astype(int).tolist()
-    view = image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=1.5)
-    padded, margin = pad_field(np.asarray(view))
-    circles, scores = read_maps(finder.run(padded[None])["maps"][0])
+    view = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=1.5))
+    circles, scores = read_maps(unpad_maps(finder.run(pad_field(view)[None])["maps"][0], view))
     scale = extent / (width, height)
-    circles[:, :2] = (circles[:, :2] - margin).clip(0, (width, height)) * scale + corner
+    circles[:, :2] = circles[:, :2].clip(0, (width, height)) * scale + corner
     circles[:, 2] *= scale.mean()
     return circles, scores
 

@@ -13,7 +13,7 @@ from curvelens.models.geometry.cell_maps import Circles
 from curvelens.models.images.decode import Picture, decode
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.results import Failure
-from curvelens.serving.smears.locate import Box, lit_box, locate
+from curvelens.serving.smears.locate import locate
 from curvelens.serving.smears.quality import inspect
 from curvelens.serving.smears.results import Cell, FieldReading
 from curvelens.serving.smears.scoring import cut_cell, score_cells
@@ -29,7 +29,6 @@ class ReadField:
     reading: FieldReading
     image: Image.Image
     """The photo as it was read, which may be smaller than its full size."""
-    lit: Box
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class FieldReader:
             return Failure.of(source.name, error)
 
     def _read(self, name: str, data: bytes) -> ReadField:
-        picture, box, circles = self._locate(data)
+        picture, circles = self._locate(data)
         usual = float(np.median(circles[:, 2]))
         # A fragment or a clump must not change the magnification at which a parasite is seen.
         circles[:, 2] = circles[:, 2].clip(0.85 * usual, 1.4 * usual)
@@ -69,20 +68,19 @@ class FieldReader:
         ]
         warnings = inspect(crops[red], usual * scale)
         reading = FieldReading(name=name, width=picture.width, height=picture.height, cells=cells, warnings=warnings)
-        return ReadField(reading, picture.image, box)
+        return ReadField(reading, picture.image)
 
-    def _locate(self, data: bytes) -> tuple[Picture, Box, Circles]:
+    def _locate(self, data: bytes) -> tuple[Picture, Circles]:
         """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""
         picture = decode(data, shorter_side=_FIRST_DECODE_SIDE)
-        box = lit_box(picture.image)
-        circles = locate(self.finder, picture.image, box)
+        circles = locate(self.finder, picture.image)
         if len(circles) < _FEWEST_CELLS:
             raise _no_smear()
         if (diameter := float(np.median(circles[:, 2]))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
-            return picture, box, circles
+            return picture, circles
         finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter))
         factor = finer.image.width / picture.image.width
-        return finer, lit_box(finer.image), circles * np.float32(factor)
+        return finer, circles * np.float32(factor)
 
 
 def _no_smear() -> ImageError:

@@ -1,6 +1,8 @@
 """What the smear routes take and answer."""
 
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -11,11 +13,22 @@ Verdict = Literal["positive", "review", "none_detected", "insufficient"]
 Decision = Literal["infected", "gametocyte", "healthy", "not_a_cell"]
 
 
-class SmearOptions(Strict):
-    model: str = "malaria"
+class SlideDetails(Strict):
+    """What a person may say about a slide, at once or later."""
+
+    name: str = Field("", max_length=200)
+    patient: str = Field("", max_length=200)
     lab: str | None = Field(None, description="A lab whose own false-alarm rate the verdict should use.")
     red_cell_count: float | None = Field(None, ge=0.3, le=12, description="Millions per µL.")
     haematocrit: float | None = Field(None, ge=3, le=85, description="Percent. Used when there is no red-cell count.")
+
+
+class SmearOptions(SlideDetails):
+    model: str = "malaria"
+
+    @property
+    def details(self) -> SlideDetails:
+        return SlideDetails(**self.model_dump(exclude={"model"}))
 
 
 class Cell(BaseModel):
@@ -28,6 +41,19 @@ class Cell(BaseModel):
     flagged: bool
     infected: bool
     decision: Decision | None = None
+
+
+class CellPlace(NamedTuple):
+    """A cell, with its field's place in a slide's results and its own place in that field."""
+
+    field: int
+    place: int
+    cell: Cell
+
+    @property
+    def number(self) -> str:
+        """As people see it, counted from 1."""
+        return f"{self.field + 1}.{self.place + 1}"
 
 
 class FieldReading(BaseModel):
@@ -69,6 +95,20 @@ class Summary(BaseModel):
 
 
 class Diagnosis(Summary):
+    details: SlideDetails
+    read_at: datetime
     model: str
     model_hash: str
-    results: list[FieldReading | Failure]
+    near_miss_threshold: float
+    results: Sequence[FieldReading | Failure]
+
+    def counted_cells(self) -> Iterator[CellPlace]:
+        for place, field in enumerate(self.results):
+            if isinstance(field, FieldReading) and field.counted:
+                yield from (CellPlace(place, index, cell) for index, cell in enumerate(field.cells))
+
+    def cells_to_check(self) -> list[CellPlace]:
+        """The flagged cells, most likely first, then the near misses, then any other that a person has decided."""
+        places = self.counted_cells()
+        wanted = (each for each in places if each.cell.probability >= self.near_miss_threshold or each.cell.decision)
+        return sorted(wanted, key=lambda each: -each.cell.probability)

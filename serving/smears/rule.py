@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy.special import betainc, betaincinv
 
-from curvelens.serving.smears.results import Density, FieldReading, Parasitaemia, SmearOptions, Summary, Verdict
+from curvelens.serving.smears.results import Density, FieldReading, Parasitaemia, SlideDetails, Summary, Verdict
 
 CELLS_TO_RULE_OUT = 2_000
 _CHANCE = 0.005
@@ -22,7 +22,7 @@ class ErrorRates:
     sensitivity: float
 
 
-def summarise(fields: Sequence[FieldReading], rates: ErrorRates, options: SmearOptions) -> Summary:
+def summarise(fields: Sequence[FieldReading], rates: ErrorRates, details: SlideDetails) -> Summary:
     fields = [field for field in fields if field.counted]
     cells = [cell for field in fields for cell in field.cells if cell.decision != "not_a_cell"]
     infected = sum(cell.infected for cell in cells)
@@ -45,7 +45,7 @@ def summarise(fields: Sequence[FieldReading], rates: ErrorRates, options: SmearO
         fields_needed=fields_needed,
         parasitaemia=parasitaemia,
         parasitaemia_without_gametocytes=_parasitaemia(infected - gametocytes, unreviewed, len(cells), rates),
-        parasites_per_ul=_density(parasitaemia, options) if cells else None,
+        parasites_per_ul=_density(parasitaemia, details) if cells else None,
         limit_of_detection_percent=_percent(upper_bound(0, clear, 0.95) / rates.sensitivity),
         false_alarm_percent=_percent(rates.false_alarms),
     )
@@ -55,6 +55,11 @@ def chance_of_false_alarms(flagged: int, cells: int, rate: float) -> float:
     """How often a malaria-free slide has at least this many cells flagged: a negative binomial's tail."""
     expected = cells * rate
     return float(betainc(flagged, _SLIDE_SHAPE, expected / (expected + _SLIDE_SHAPE))) if flagged else 1.0
+
+
+def false_alarm_rate(flagged: int, healthy: int) -> float:
+    """A little above the share that was seen, since too low a rate would call healthy slides positive."""
+    return upper_bound(flagged, healthy, 0.8)
 
 
 def lower_bound(count: int, total: int, level: float = 0.975) -> float:
@@ -91,11 +96,11 @@ def _parasitaemia(infected: int, unreviewed: int, cells: int, rates: ErrorRates)
     )
 
 
-def _density(parasitaemia: Parasitaemia, options: SmearOptions) -> Density | None:
-    if options.red_cell_count:
-        red_cells = options.red_cell_count * 1e6
-    elif options.haematocrit:
-        red_cells = options.haematocrit * _RED_CELLS_PER_HAEMATOCRIT
+def _density(parasitaemia: Parasitaemia, details: SlideDetails) -> Density | None:
+    if details.red_cell_count:
+        red_cells = details.red_cell_count * 1e6
+    elif details.haematocrit:
+        red_cells = details.haematocrit * _RED_CELLS_PER_HAEMATOCRIT
     else:
         return None
     value, low, high = (round(percent / 100 * red_cells) for _, percent in parasitaemia)

@@ -4,14 +4,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
 from curvelens.training.recipe import Augmentation
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
-
-
-def log_uniform(rng: Generator, low: float, high: float) -> float:
-    return float(low * (high / low) ** rng.random())
 
 
 def augment(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:

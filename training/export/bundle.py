@@ -82,7 +82,7 @@ def _write_encoder(task: ClassifyTask, folder: Path) -> GraphFiles:
 
 def _write_finder(task: FinderTask, folder: Path) -> GraphFiles:
     model = task.model.cpu().eval()
-    fields = [pad_field(field.pixels)[0] for field in (task.val_fields[0], task.val_fields[-1])]
+    fields = [pad_field(field.pixels) for field in (task.val_fields[0], task.val_fields[-1])]
     files = GraphFiles(float_graph="finder.onnx", reference="finder.reference.npz")
     save_halved(export_graph(model, fields[0], ["maps"], any_size=True), folder / files.float_graph)
     for field in fields:

@@ -6,7 +6,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from curvelens.models.bundle.manifest import GraphFiles, SmearSettings
-from curvelens.serving.smears.rule import upper_bound
+from curvelens.serving.smears.rule import false_alarm_rate
 from curvelens.serving.smears.scoring import Scores
 
 _CELLS_REFUSED = 0.001
@@ -43,6 +43,6 @@ def smear_settings(finder: GraphFiles, probabilities: Scores, infected: NDArray[
         finder=finder,
         flag_threshold=threshold,
         near_miss_threshold=threshold / 3,
-        false_alarm_rate=max(_LEAST_FALSE_ALARM_RATE, upper_bound(int(np.sum(healthy >= threshold)), len(healthy), 0.8)),
+        false_alarm_rate=max(_LEAST_FALSE_ALARM_RATE, false_alarm_rate(int(np.sum(healthy >= threshold)), len(healthy))),
         sensitivity=(caught + 1) / (int(infected.sum()) + 2),
     )

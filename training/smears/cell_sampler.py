@@ -9,9 +9,10 @@ from numpy.random import Generator
 
 from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
-from curvelens.training.data.augment import augment, degrade, log_uniform, recolour
+from curvelens.training.data.augment import augment, degrade, recolour
+from curvelens.models.drawing.chance import log_uniform
 from curvelens.training.recipe import Augmentation
-from curvelens.training.smears import stamps
+from curvelens.models.drawing import stamps
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, WHITE_CELL

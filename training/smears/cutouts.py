@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.labelled import LabelledImages
-from curvelens.training.smears import stamps
+from curvelens.models.drawing import stamps
 
 PARASITIZED, UNINFECTED, OTHER = 0, 1, 2
 """The cell model's classes. The first two follow the class folders' alphabetical order."""

@@ -6,8 +6,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
-from curvelens.training.data.augment import log_uniform
-from curvelens.training.smears import stamps
+from curvelens.models.drawing.chance import log_uniform
+from curvelens.models.drawing.field import gaps, scatter
+from curvelens.models.drawing import stamps
 from curvelens.training.smears.cutouts import Cutouts, density
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, Marks
@@ -31,24 +32,19 @@ def mosaics(cutouts: Cutouts, rng: Generator) -> list[Field]:
     return fields
 
 
-def _scatter(rng: Generator) -> NDArray[np.int64]:
+def _scatter(rng: Generator) -> NDArray[np.float64]:
     """Centres from a sparse film to a crowded one, whose cells touch and overlap."""
     closest = STORED_DIAMETER * rng.uniform(0.72, 1.05)
-    candidates = rng.integers(0, _SIDE, (int(log_uniform(rng, 40, 1500)), 2))
-    centres = candidates[:1]
-    for candidate in candidates[1:]:
-        if np.hypot(*(centres - candidate).T).min() >= closest:
-            centres = np.vstack([centres, candidate])
-    return centres
+    return scatter(rng.uniform(0, _SIDE - 1, (int(log_uniform(rng, 40, 1500)), 2)), closest).round()
 
 
-def _paint(cutouts: Pixels, centres: NDArray[np.int64], rng: Generator) -> tuple[Pixels, list[float]]:
+def _paint(cutouts: Pixels, centres: NDArray[np.float64], rng: Generator) -> tuple[Pixels, list[float]]:
     stain = log_uniform(rng, 0.15, 1.1) * np.array([rng.uniform(0.1, 0.9), 1, rng.uniform(0.15, 1.1)], np.float32)
     pallor, rim, overlap = rng.uniform(-0.3, 0.9), rng.uniform(-0.1, 0.15), rng.uniform(0.1, 0.9)
     crenation = rng.uniform(0.03, 0.08) * (rng.random() < 0.15)
     canvas = np.zeros((_SIDE + _PATCH, _SIDE + _PATCH, 3), np.float32)
     diameters = []
-    for cutout, (x, y) in zip(cutouts, centres, strict=True):
+    for cutout, (x, y) in zip(cutouts, centres.astype(int), strict=True):
         diameters.append(STORED_DIAMETER * float(np.exp(np.clip(rng.normal(0, 0.08), -0.2, 0.2))))
         marks, body, reach = _cell(cutout, diameters[-1], crenation, rng)
         thickness = 1 - max(pallor * rng.uniform(0.3, 1), 0) * np.exp(-((reach / rng.uniform(0.35, 0.6)) ** 2))
@@ -86,11 +82,10 @@ def _cell(
     return np.asarray(marks, np.float32), np.asarray(body, np.float32), reach.astype(np.float32)
 
 
-def _litter(pixels: Pixels, centres: NDArray[np.int64], rng: Generator) -> None:
+def _litter(pixels: Pixels, centres: NDArray[np.float64], rng: Generator) -> None:
     """Platelets, debris and perhaps a white cell, in the gaps between the red cells."""
     places = rng.uniform(0, _SIDE, (150, 2))
-    clearance = np.linalg.norm(places[:, None] - centres, axis=2).min(axis=1) / STORED_DIAMETER
-    for x, y in places[clearance > 0.55][: rng.integers(12)]:
+    for x, y in gaps(places, centres, 0.55 * STORED_DIAMETER)[: rng.integers(12)]:
         stamps.press(pixels, stamps.platelet(rng) if rng.random() < 0.6 else stamps.debris(rng), x, y)
-    for x, y in places[clearance > 1.0][-1:]:
+    for x, y in gaps(places, centres, STORED_DIAMETER)[-1:]:
         stamps.press(pixels, stamps.white_cell(rng), x, y)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from curvelens.models.images.decode import Pixels
-from curvelens.training.data.augment import log_uniform
+from curvelens.models.drawing.chance import log_uniform
 
 PHOTO_SIZE = (32, 32)
 

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from curvelens.models.geometry.cell_maps import CELL_DIAMETER, STRIDE, Circles, draw_maps, pad_field, read_maps
+from curvelens.models.geometry.cell_maps import CELL_DIAMETER, STRIDE, Circles, draw_maps, pad_field, read_maps, unpad_maps
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.finder import CellFinder
-from curvelens.training.data.augment import degrade, log_uniform, recolour
+from curvelens.training.data.augment import degrade, recolour
+from curvelens.models.drawing.chance import log_uniform
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import match
 from curvelens.training.smears.outsiders import outsider
@@ -61,9 +62,8 @@ class FinderTask:
         device = next(self.model.parameters()).device
         matched = marked = right = claimed = 0
         for field in self.val_fields:
-            padded, margin = pad_field(field.pixels)
-            found, _ = read_maps(self.model(torch.tensor(padded[None], device=device))[0].cpu().numpy())
-            found[:, :2] -= margin
+            maps = self.model(torch.tensor(pad_field(field.pixels)[None], device=device))[0].cpu().numpy()
+            found, _ = read_maps(unpad_maps(maps, field.pixels))
             pairs = len(match(found, field.marks.circles[field.marks.red])[0])
             matched, marked = matched + pairs, marked + int(field.marks.red.sum())
             if field.fully_marked:

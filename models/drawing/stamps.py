@@ -9,7 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
-from curvelens.training.data.augment import log_uniform
+from curvelens.models.drawing.chance import log_uniform
 
 Stamp = NDArray[np.float32]
 

@@ -1,0 +1,47 @@
+"""How a diagnosis reads, alike on the page, in the terminal and in print."""
+
+from curvelens.serving.results import Failure
+from curvelens.serving.smears.results import Cell, Diagnosis, FieldReading, Parasitaemia
+
+DISCLAIMER = "curvelens is a research tool, not a medical device. Do not base a diagnosis or a treatment on it alone."
+VERDICTS = {
+    "positive": "Positive",
+    "review": "Review needed",
+    "none_detected": "None detected",
+    "insufficient": "Too few cells",
+}
+DECISIONS = {"infected": "Infected", "gametocyte": "Gametocyte", "healthy": "Healthy", "not_a_cell": "Not a red cell"}
+
+
+def figures(diagnosis: Diagnosis) -> dict[str, str]:
+    lines = {"Red cells counted": f"{diagnosis.cells_counted:,}"}
+    if not diagnosis.cells_counted:
+        return lines
+    lines |= {
+        "Infected cells": f"{diagnosis.cells_infected:,} ({diagnosis.cells_to_review:,} not yet reviewed)",
+        "Parasitaemia": _with_interval(diagnosis.parasitaemia),
+        "Without gametocytes": _with_interval(diagnosis.parasitaemia_without_gametocytes),
+    }
+    if density := diagnosis.parasites_per_ul:
+        lines["Parasites per µL"] = f"{density.value:,} (95% interval {density.low:,} to {density.high:,})"
+    measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "the model's default"
+    return lines | {
+        "Limit of detection": f"{diagnosis.limit_of_detection_percent:.2f}%",
+        "False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})",
+    }
+
+
+def remarks(result: FieldReading | Failure) -> list[str]:
+    """What is wrong with a photo, and what to do about it."""
+    if isinstance(result, Failure):
+        return [f"Left out. {result.error.message}"]
+    return [warning.message for warning in result.warnings]
+
+
+def finding(cell: Cell) -> str:
+    """The model's word on a cell."""
+    return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.1%}"
+
+
+def _with_interval(parasitaemia: Parasitaemia) -> str:
+    return f"{parasitaemia.percent:.2f}% (95% interval {parasitaemia.low:.2f} to {parasitaemia.high:.2f}%)"

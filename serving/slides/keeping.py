@@ -1,0 +1,118 @@
+"""Slides that are kept, so that people can add to them and correct them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import PurePath
+
+from sqlalchemy import func, select, true
+
+from curvelens.models.errors import ConflictError, LimitError
+from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.batching import collect
+from curvelens.serving.engine import Engine
+from curvelens.serving.model import Model
+from curvelens.serving.slides import example
+from curvelens.serving.slides.labs import Labs
+from curvelens.serving.slides.results import Slide, SlideEntry, SlideList
+from curvelens.serving.slides.rows import check_cell, find_field, find_slide, new_id, read_into_rows, to_field, to_slide
+from curvelens.serving.smears.diagnosis import Basis
+from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
+from curvelens.serving.store.database import Database
+from curvelens.serving.store.tables import DecisionRow, FieldRow, SlideRow
+
+
+@dataclass(frozen=True)
+class Slides:
+    _engine: Engine
+    _database: Database
+    _labs: Labs
+
+    def create(self, images: Sequence[ImageSource], options: SmearOptions, *, synthetic: bool = False) -> Slide:
+        model = self._engine.model(options.model)
+        basis = self._labs.applied(options.lab, Basis.of(model))
+        details = dict(options.details) | {"name": options.name or PurePath(images[0].name).stem[:200]}
+        fields, slide = self._read(model, images), new_id()
+        with self._database.writing() as session:
+            now = datetime.now(UTC)
+            row = SlideRow(id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details)
+            session.add(_with_fields(row, fields))
+        return self.get(slide)
+
+    def create_example(self) -> Slide:
+        return self.create(example.example_photos(), SmearOptions(name=example.NAME), synthetic=True)
+
+    def get(self, slide: str) -> Slide:
+        with self._database.reading() as session:
+            return to_slide(find_slide(session, slide))
+
+    def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
+        """The slides whose name or patient holds `search`."""
+        named = SlideRow.name.icontains(search, autoescape=True) | SlideRow.patient.icontains(search, autoescape=True)
+        wanted = named if search else true()
+        with self._database.reading() as session:
+            total = session.execute(select(func.count(SlideRow.id)).where(wanted)).scalar_one()
+            page = select(SlideRow).where(wanted).order_by(SlideRow.created_at.desc()).limit(limit).offset(offset)
+            entries = [
+                SlideEntry(
+                    id=row.id, name=row.name, patient=row.patient, read_at=row.basis["read_at"], synthetic=row.synthetic
+                )
+                for row in session.scalars(page)
+            ]
+        return SlideList(total=total, slides=entries)
+
+    def update(self, slide: str, details: SlideDetails) -> Slide:
+        """Change the details that were given, and leave the rest."""
+        with self._database.writing() as session:
+            row = find_slide(session, slide)
+            if "lab" in details.model_fields_set:
+                row.basis = self._labs.applied(details.lab, Basis(**row.basis)).model_dump(mode="json")
+            for name in details.model_fields_set:
+                setattr(row, name, getattr(details, name))
+        return self.get(slide)
+
+    def delete(self, slide: str) -> None:
+        with self._database.erasing() as session:
+            session.delete(find_slide(session, slide))
+
+    def add_fields(self, slide: str, images: Sequence[ImageSource]) -> Slide:
+        with self._database.reading() as session:
+            row = find_slide(session, slide)
+            basis, synthetic = Basis(**row.basis), row.synthetic
+        if synthetic:
+            raise ConflictError("Real photos do not belong on the synthetic example. Start a new slide.")
+        model = self._engine.model(basis.model)
+        if model.bundle.hash != basis.model_hash:
+            raise ConflictError(f"The model {basis.model} has changed since it read this slide. Start a new slide.")
+        fields = self._read(model, images)
+        with self._database.writing() as session:
+            _with_fields(find_slide(session, slide), fields)
+        return self.get(slide)
+
+    def remove_field(self, slide: str, field: str) -> Slide:
+        with self._database.erasing() as session:
+            session.delete(find_field(session, slide, field))
+        return self.get(slide)
+
+    def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
+        with self._database.writing() as session:
+            check_cell(to_field(find_field(session, slide, field)), cell)
+            if decision:
+                session.merge(DecisionRow(field_id=field, cell=cell, decision=decision))
+            elif earlier := session.get(DecisionRow, (field, cell)):
+                session.delete(earlier)
+        return self.get(slide)
+
+    def _read(self, model: Model, images: Sequence[ImageSource]) -> list[FieldRow]:
+        return collect(self._engine.batcher.submit(partial(read_into_rows, model.field_reader), images, batch_size=1))
+
+
+def _with_fields(slide: SlideRow, fields: Sequence[FieldRow]) -> SlideRow:
+    if len(slide.fields) + len(fields) > MAX_IMAGES_PER_REQUEST:
+        raise LimitError(f"A slide holds at most {MAX_IMAGES_PER_REQUEST:,} photos.")
+    for position, field in enumerate(fields, slide.fields[-1].position + 1 if slide.fields else 0):
+        field.position = position
+        slide.fields.append(field)
+    return slide

@@ -1,0 +1,42 @@
+"""From the readings of a slide's fields to its diagnosis."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from curvelens.serving.model import Model
+from curvelens.serving.results import Failure
+from curvelens.serving.smears.repeats import mark_repeats
+from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
+from curvelens.serving.smears.rule import ErrorRates, summarise
+
+
+class Basis(BaseModel):
+    """What a verdict rests on beside the cells. A kept slide holds its own, so no upgrade changes its figures."""
+
+    read_at: datetime
+    model: str
+    model_hash: str
+    near_miss_threshold: float
+    sensitivity: float
+    false_alarm_rate: float
+    lab_false_alarm_rate: float | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> "Basis":
+        settings = model.field_reader.settings.model_dump(include=set(cls.model_fields))
+        now = datetime.now(UTC).replace(microsecond=0)
+        return cls(read_at=now, model=model.bundle.name, model_hash=model.bundle.hash, **settings)
+
+
+def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: SlideDetails) -> Diagnosis:
+    fields = [result for result in results if isinstance(result, FieldReading)]
+    mark_repeats(fields)
+    rates = ErrorRates(basis.lab_false_alarm_rate or basis.false_alarm_rate, basis.sensitivity)
+    return Diagnosis(
+        **dict(summarise(fields, rates, details)),
+        **basis.model_dump(include=set(Diagnosis.model_fields)),
+        details=details,
+        results=results,
+    )

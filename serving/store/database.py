@@ -1,0 +1,74 @@
+"""The SQL store, brought up to date when it is opened."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy.exc import DatabaseError
+from sqlalchemy.orm import Session
+
+from curvelens.models.errors import StoreError
+
+_MIGRATIONS = "curvelens.serving.store:migrations"
+_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
+
+
+class Database:
+    def __init__(self, file: Path) -> None:
+        url = sqlalchemy.URL.create("sqlite", database=str(file))
+        # Parameters are patients' names and images, which must stay out of logs.
+        self._engine = sqlalchemy.create_engine(url, connect_args={"timeout": 60}, hide_parameters=True)
+        sqlalchemy.event.listen(self._engine, "connect", _configure)
+        self._migrate()
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """Sees the store as it was at one moment."""
+        with self._transaction("BEGIN") as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """Excludes other writers from the start, so that what it has read still holds when it commits."""
+        with self._transaction("BEGIN IMMEDIATE") as session:
+            yield session
+
+    @contextmanager
+    def erasing(self) -> Iterator[Session]:
+        """As `writing`, and what it deletes also leaves the write-ahead log."""
+        with self.writing() as session:
+            yield session
+        with closing(self._engine.raw_connection()) as connection:
+            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Session]:
+        try:
+            with Session(self._engine) as session, session.begin():
+                session.execute(sqlalchemy.text(begin))
+                yield session
+        except DatabaseError as error:
+            raise StoreError(f"The store {self._engine.url.database} cannot be used: {error.orig}.") from error
+
+    def _migrate(self) -> None:
+        with self.writing() as session:
+            config = Config(attributes={"connection": session.connection()})
+            config.set_main_option("script_location", _MIGRATIONS)
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise StoreError("The store was written by a newer curvelens. Upgrade curvelens.") from error
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # The driver would begin a transaction only at its first write.
+    for pragma in _PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")
