@@ -1,15 +1,27 @@
 """Strict typed records, and their faults in one line."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from curvelens.models.errors import InputError
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 class Strict(BaseModel):
     """A record that refuses unknown keys, so that a typing mistake is never ignored."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def checked(kind: type[Record], options: Mapping[str, Any]) -> Record:
+    """A record from what a user gave."""
+    try:
+        return kind(**options)
+    except ValidationError as error:
+        raise InputError(f"An option is wrong. {describe(error.errors())}.") from error
 
 
 def describe(faults: Iterable[Mapping[str, Any]]) -> str:

@@ -2,13 +2,13 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from curvelens.models.errors import BusyError
-from curvelens.models.images.sources import ImageSource
+from curvelens.models.images.sources import ImageSource, chunked
 
 Result = TypeVar("Result")
 
@@ -85,20 +85,6 @@ class Batcher:
                 sources = joined
             self._waiting -= len(sources)
             return jobs
-
-
-def chunked(sources: Sequence[ImageSource], count: int, size: int) -> Iterator[list[ImageSource]]:
-    """Runs of at most `count` images and `size` bytes. A larger image goes alone."""
-    chunk: list[ImageSource] = []
-    filled = 0
-    for source in sources:
-        if chunk and (len(chunk) == count or filled + source.size > size):
-            yield chunk
-            chunk, filled = [], 0
-        chunk.append(source)
-        filled += source.size
-    if chunk:
-        yield chunk
 
 
 def collect(futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:

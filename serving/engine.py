@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from typing import Self
 
 from curvelens.models.bundle.catalogue import Catalogue
 from curvelens.models.bundle.folder import Bundle
@@ -20,6 +21,12 @@ class Engine:
         self._device = settings.device
         self._loaded: dict[str, Model] = {}
         self._loading = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def loaded(self, name: str) -> Model | None:
         """The model, if it can be had without waiting and its bundle has not been replaced or removed since."""

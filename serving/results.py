@@ -1,5 +1,7 @@
 """What the model routes answer. The service, the API and the client share these types."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 from curvelens.models.bundle.manifest import Card, Figure, Metric, Space
@@ -69,6 +71,7 @@ class ModelInfo(BaseModel):
     reads_smears: bool
     card: Card
     figures: dict[str, tuple[Figure, ...]]
+    recipe: dict[str, Any]
 
 
 class Models(BaseModel):

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import collect
@@ -28,11 +28,8 @@ class Service(Engine):
         self._opened: Database | None = None
         self._opening = threading.Lock()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def close(self) -> None:
+        super().close()
         if self._opened:
             self._opened.close()
 

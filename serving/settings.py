@@ -4,12 +4,11 @@ import os
 from pathlib import Path
 
 import platformdirs
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from curvelens.models.errors import InputError
 from curvelens.models.hardware import Device, available_cores
-from curvelens.models.validation import describe
+from curvelens.models.validation import checked
 
 _PREFIX = "CURVELENS_"
 
@@ -28,10 +27,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **options: object) -> "Settings":
         """Options that are not `None` win over the environment."""
-        try:
-            return cls(**{name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
-        except ValidationError as error:
-            raise InputError(f"A setting is wrong. {describe(error.errors())}.") from error
+        return checked(cls, {name: value for name, value in options.items() if value is not None})
 
     @property
     def threads(self) -> int:

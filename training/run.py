@@ -81,7 +81,9 @@ class Run:
 
 def _tasks(recipe: Recipe, data: Path, cache: Path) -> tuple[ClassifyTask, FinderTask | None]:
     classes = load_classes(recipe, data, cache)
-    logger.info("%s: %d training and %d validation images", ", ".join(classes.names), len(classes.train), len(classes.val))
+    logger.info(
+        "%s: %d training and %d validation images", ", ".join(classes.names), len(classes.train), len(classes.val)
+    )
     torch.manual_seed(recipe.seed)
     if recipe.smear is None:
         return ClassifyTask(recipe, classes), None

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from curvelens.models.bundle.manifest import FORMAT_VERSION, Manifest
+from curvelens.models.bundle.manifest import FORMAT_VERSION, Figure, Manifest
 from curvelens.models.errors import BundleError
 from curvelens.models.validation import describe
 
@@ -68,6 +68,11 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     draft = folder / f".{MANIFEST}"
     draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
     draft.replace(folder / MANIFEST)
+
+
+def record_figures(folder: Path, data: str, figures: tuple[Figure, ...]) -> None:
+    manifest = _read_manifest(folder)
+    write_manifest(folder, manifest.model_copy(update={"figures": manifest.figures | {data: figures}}))
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from curvelens.models.images.decode import Pixels
 from curvelens.models.drawing.chance import log_uniform
+from curvelens.models.images.decode import Pixels
 
 Stamp = NDArray[np.float32]
 

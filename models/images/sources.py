@@ -24,9 +24,7 @@ class ImageSource:
 
     @classmethod
     def from_path(cls, path: Path) -> "ImageSource":
-        # A name in a foreign encoding must still be printable and fit into JSON.
-        name = os.fsencode(path).decode(errors="replace")
-        return cls(name, path.stat().st_size if path.exists() else 0, path.read_bytes)
+        return cls(readable(path), path.stat().st_size if path.exists() else 0, path.read_bytes)
 
     def read(self) -> bytes:
         if self.size > MAX_IMAGE_BYTES:
@@ -36,6 +34,25 @@ class ImageSource:
             return self.fetch()
         except OSError as error:
             raise ImageError(f"The file cannot be read: {error.strerror}.") from error
+
+
+def readable(path: Path) -> str:
+    """A name in a foreign encoding must still be printable and fit into JSON."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def chunked(sources: Iterable[ImageSource], count: int, size: int) -> Iterator[list[ImageSource]]:
+    """Runs of at most `count` images and `size` bytes. A larger image goes alone."""
+    chunk: list[ImageSource] = []
+    filled = 0
+    for source in sources:
+        if chunk and (len(chunk) == count or filled + source.size > size):
+            yield chunk
+            chunk, filled = [], 0
+        chunk.append(source)
+        filled += source.size
+    if chunk:
+        yield chunk
 
 
 def is_system_file(name: str) -> bool:

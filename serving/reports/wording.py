@@ -4,6 +4,7 @@ from curvelens.serving.results import Failure
 from curvelens.serving.smears.results import Cell, Diagnosis, FieldReading, Parasitaemia
 
 DISCLAIMER = "curvelens is a research tool, not a medical device. Do not base a diagnosis or a treatment on it alone."
+RINGS = "Heavy red ring: infected. Blue ring: a near miss, or overruled. Thin green ring: counted. Cross: no red cell."
 VERDICTS = {
     "positive": "Positive",
     "review": "Review needed",

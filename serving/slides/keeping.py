@@ -37,7 +37,9 @@ class Slides:
         fields, slide = self._read(model, images), new_id()
         with self._database.writing() as session:
             now = datetime.now(UTC)
-            row = SlideRow(id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details)
+            row = SlideRow(
+                id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details
+            )
             session.add(_with_fields(row, fields))
         return self.get(slide)
 

@@ -63,7 +63,14 @@ class FieldReader:
         scale = picture.width / picture.image.width
         rows = np.column_stack([(circles * np.float64(scale)).round(1), probabilities.astype(float).round(5)])[red]
         cells = [
-            Cell(x=x, y=y, diameter=diameter, probability=p, flagged=(flagged := p >= self.settings.flag_threshold), infected=flagged)
+            Cell(
+                x=x,
+                y=y,
+                diameter=diameter,
+                probability=p,
+                flagged=(flagged := p >= self.settings.flag_threshold),
+                infected=flagged,
+            )
             for x, y, diameter, p in rows[np.lexsort(rows[:, :2].T)].tolist()
         ]
         warnings = inspect(crops[red], usual * scale)

@@ -58,7 +58,9 @@ def _signatures(points: Points) -> Points:
 def _coincide(points: Points, signatures: Points, others: Points, other_signatures: Points) -> bool:
     _, partners = KDTree(other_signatures).query(signatures)
     for mirrored in (points, points * np.float32([-1, 1])):
-        move, _ = cv2.estimateAffinePartial2D(mirrored, others[partners], ransacReprojThreshold=_TOLERANCE, maxIters=300)
+        move, _ = cv2.estimateAffinePartial2D(
+            mirrored, others[partners], ransacReprojThreshold=_TOLERANCE, maxIters=300
+        )
         if move is not None and 0.8 < np.hypot(*move[:, 0]) < 1.25:
             gaps, _ = KDTree(others).query(mirrored @ move[:, :2].T + move[:, 2])
             if np.mean(gaps < _TOLERANCE) >= _SAME_SHARE:

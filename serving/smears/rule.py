@@ -80,10 +80,19 @@ def _judge(cells: int, confirmed: int, unreviewed: int, fields_needed: int, rate
         return "positive", f"{flagged}, where false alarms would give about {cells * rate:.1f}. Confirm them by eye."
     if unreviewed:
         advice = f" To rule malaria out, also add about {more}." if fields_needed else ""
-        return "review", f"{flagged}, which false alarms could explain. Look at each, and confirm or overrule it.{advice}"
+        return (
+            "review",
+            f"{flagged}, which false alarms could explain. Look at each, and confirm or overrule it.{advice}",
+        )
     if fields_needed:
-        return "insufficient", f"No infected cell among {cells:,}, which is too few to rule malaria out. Add about {more}."
-    return "none_detected", f"No infected cell among {cells:,}. A lighter infection than the limit of detection can be missed."
+        return (
+            "insufficient",
+            f"No infected cell among {cells:,}, which is too few to rule malaria out. Add about {more}.",
+        )
+    return (
+        "none_detected",
+        f"No infected cell among {cells:,}. A lighter infection than the limit of detection can be missed.",
+    )
 
 
 def _parasitaemia(infected: int, unreviewed: int, cells: int, rates: ErrorRates) -> Parasitaemia:

@@ -36,7 +36,11 @@ def evaluate_classes(
     labels: Sequence[str], examples: Sequence[Example], results: Sequence[Classification | Failure]
 ) -> Evaluation:
     """An image that the model refuses counts as wrong. One that cannot be decoded is named and left out."""
-    read = [(example, result) for example, result in zip(examples, results, strict=True) if isinstance(result, Classification)]
+    read = [
+        (example, result)
+        for example, result in zip(examples, results, strict=True)
+        if isinstance(result, Classification)
+    ]
     if not read:
         raise DataError("None of the images could be read.")
     truth = true_labels(labels, [example for example, _ in read])

@@ -40,7 +40,9 @@ def write_bundle(task: ClassifyTask, finder: FinderTask | None, folder: Path, *,
             smear = calibration.smear_settings(_write_finder(finder, draft), probabilities, infected)
             predicted[outputs["familiarity"] < threshold] = -1
 
-        figures = classification_figures(task.classes.names, val.labels, predicted, outputs["probabilities"], val.groups)
+        figures = classification_figures(
+            task.classes.names, val.labels, predicted, outputs["probabilities"], val.groups
+        )
         manifest = Manifest(
             input_size=architecture.input_size,
             space=architecture.space,

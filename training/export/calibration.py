@@ -43,6 +43,8 @@ def smear_settings(finder: GraphFiles, probabilities: Scores, infected: NDArray[
         finder=finder,
         flag_threshold=threshold,
         near_miss_threshold=threshold / 3,
-        false_alarm_rate=max(_LEAST_FALSE_ALARM_RATE, false_alarm_rate(int(np.sum(healthy >= threshold)), len(healthy))),
+        false_alarm_rate=max(
+            _LEAST_FALSE_ALARM_RATE, false_alarm_rate(int(np.sum(healthy >= threshold)), len(healthy))
+        ),
         sensitivity=(caught + 1) / (int(infected.sum()) + 2),
     )

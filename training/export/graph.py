@@ -20,7 +20,9 @@ _TOLERANCE = 0.02
 _SMALLEST_HALVED = 1024
 
 
-def export_graph(module: nn.Module, example: Pixels, outputs: Sequence[str], *, any_size: bool = False) -> onnx.ModelProto:
+def export_graph(
+    module: nn.Module, example: Pixels, outputs: Sequence[str], *, any_size: bool = False
+) -> onnx.ModelProto:
     """`example` is one image. With `any_size`, the graph takes every height and width that is a multiple of 16."""
     shape = {0: torch.export.Dim("batch")}
     if any_size:

@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from curvelens.models.drawing import stamps
+from curvelens.models.drawing.chance import log_uniform
+from curvelens.models.drawing.field import gaps
 from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.augment import augment, degrade, recolour
-from curvelens.models.drawing.chance import log_uniform
 from curvelens.training.recipe import Augmentation
-from curvelens.models.drawing import stamps
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, WHITE_CELL
@@ -23,6 +24,7 @@ Sample = tuple[Pixels, int]
 
 _FIELD_COLOUR = 0.35
 _DIRTY_SHARE = 0.45
+_EMPTY_DEVIATION = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,7 @@ class CellSampler:
         infected = cells_of(self._real_fields, *INFECTED) + cells_of(self._real_fields, "ring")
         laid_healthy, laid_infected = cells_of(sources.mosaics, HEALTHY), cells_of(sources.mosaics, *INFECTED)
         self._white = cells_of(self._real_fields, WHITE_CELL)
+        self._gaps = _gaps_in([*self._real_fields, *sources.mosaics])
         self._parasites, self._blemishes = sources.cutouts.parasites(), sources.cutouts.blemishes()
 
         diet: list[tuple[float, Callable[[Generator], Sample]]] = [
@@ -80,7 +83,9 @@ class CellSampler:
         kind = rng.random()
         if kind < 0.12:
             image = self._many_cells(rng)
-        elif kind < 0.2 and self._white:
+        elif kind < 0.22:
+            image = self._in_field(self._gaps, rng)
+        elif kind < 0.3 and self._white:
             image = self._in_field(self._white, rng)
         else:
             image = recolour(outsider(self._sources.other_photos, self._size, rng), 0.15, rng)
@@ -136,6 +141,19 @@ class CellSampler:
         view = field.pixels[top : top + side, left : left + side]
         small = np.asarray(cv2.resize(view, (self._size, self._size), interpolation=cv2.INTER_AREA), np.uint8)
         return recolour(_cut_out(small, self._size, rng) if rng.random() < 0.3 else small, _FIELD_COLOUR, rng)
+
+
+def _gaps_in(fields: list[Field]) -> list[Cell]:
+    """Places with no red cell, where the finder may be misled by a shadow, a platelet or dirt."""
+    rng = np.random.default_rng(0)
+    found = []
+    for field in fields:
+        places = rng.uniform(0.1, 0.9, (30, 2)) * field.pixels.shape[1::-1]
+        centres = field.marks.circles[:, :2].astype(float)
+        clear = [Cell(field, x, y, STORED_DIAMETER) for x, y in gaps(places, centres, 0.9 * STORED_DIAMETER).tolist()]
+        # People leave some cells unmarked, so a gap in a real field must also look empty.
+        found += [gap for gap in clear if field.drawn or gap.crop(16)[..., 1].std() < _EMPTY_DEVIATION][:3]
+    return found
 
 
 def _favour_blemished(cells: list[Cell]) -> list[Cell]:

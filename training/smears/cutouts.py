@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from curvelens.models.drawing import stamps
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.labelled import LabelledImages
-from curvelens.models.drawing import stamps
 
 PARASITIZED, UNINFECTED, OTHER = 0, 1, 2
 """The cell model's classes. The first two follow the class folders' alphabetical order."""

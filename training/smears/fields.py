@@ -20,6 +20,7 @@ class Field:
     pixels: Pixels
     marks: Marks
     fully_marked: bool = True
+    drawn: bool = False
 
     def scaled(self, factor: float) -> "Field":
         method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC

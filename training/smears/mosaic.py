@@ -5,10 +5,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from curvelens.models.images.decode import Pixels
+from curvelens.models.drawing import stamps
 from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.drawing.field import gaps, scatter
-from curvelens.models.drawing import stamps
+from curvelens.models.images.decode import Pixels
 from curvelens.training.smears.cutouts import Cutouts, density
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, Marks
@@ -28,7 +28,9 @@ def mosaics(cutouts: Cutouts, rng: Generator) -> list[Field]:
         chosen, waiting = waiting[: len(centres)], waiting[len(centres) :]
         pixels, diameters = _paint(cutouts.images.pixels[chosen], centres, rng)
         labels = np.where(cutouts.infected[chosen], INFECTED[0], HEALTHY)
-        fields.append(Field(pixels, Marks(np.column_stack([centres, diameters]).astype(np.float32), labels)))
+        fields.append(
+            Field(pixels, Marks(np.column_stack([centres, diameters]).astype(np.float32), labels), drawn=True)
+        )
     return fields
 
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from curvelens.models.images.decode import Pixels
 from curvelens.models.drawing.chance import log_uniform
+from curvelens.models.images.decode import Pixels
 
 PHOTO_SIZE = (32, 32)
 
@@ -52,7 +52,9 @@ def _drawing(rng: Generator) -> Pixels:
     side = 160
 
     def colour() -> list[float]:
-        return [float(level) for level in (rng.uniform(0, 255, 3) if rng.random() < 0.5 else [rng.choice([15, 245])] * 3)]
+        return [
+            float(level) for level in (rng.uniform(0, 255, 3) if rng.random() < 0.5 else [rng.choice([15, 245])] * 3)
+        ]
 
     page = np.full((side, side, 3), colour(), np.uint8)
     for kind in rng.integers(4, size=rng.integers(1, 12)):

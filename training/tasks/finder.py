@@ -11,11 +11,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from curvelens.models.geometry.cell_maps import CELL_DIAMETER, STRIDE, Circles, draw_maps, pad_field, read_maps, unpad_maps
+from curvelens.models.drawing.chance import log_uniform
+from curvelens.models.geometry.cell_maps import (
+    CELL_DIAMETER,
+    STRIDE,
+    Circles,
+    draw_maps,
+    pad_field,
+    read_maps,
+    unpad_maps,
+)
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.finder import CellFinder
 from curvelens.training.data.augment import degrade, recolour
-from curvelens.models.drawing.chance import log_uniform
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import match
 from curvelens.training.smears.outsiders import outsider
@@ -41,7 +49,9 @@ class FinderTask:
         self._pools = [[field.scaled(_SOURCE_DIAMETER / STORED_DIAMETER) for field in pool] for pool in pools]
         shares = np.array([1.0 if pool[0].fully_marked else 0.35 for pool in pools])
         self._shares = shares / shares.sum()
-        self.val_fields = [field.scaled(CELL_DIAMETER / STORED_DIAMETER) for lab in val.labs for field in lab]
+        real = [field for lab in val.labs for field in lab]
+        drawn = [] if any(field.fully_marked for field in real) else val.mosaics  # Precision needs every cell marked.
+        self.val_fields = [field.scaled(CELL_DIAMETER / STORED_DIAMETER) for field in real + drawn]
 
     @property
     def epoch_size(self) -> int:
@@ -116,7 +126,9 @@ def _through_eyepiece(pixels: Pixels, circles: Circles, rng: Generator) -> tuple
 
 def _unevenly_lit(pixels: Pixels, rng: Generator) -> Pixels:
     corners = np.exp(rng.normal(0, 0.12, (2, 2, 1)) + rng.normal(0, 0.02, (2, 2, 3)) - rng.exponential(0.12))
-    return np.asarray(cv2.multiply(pixels, cv2.resize(corners.astype(np.float32), (_TILE, _TILE)), dtype=cv2.CV_8U), np.uint8)
+    return np.asarray(
+        cv2.multiply(pixels, cv2.resize(corners.astype(np.float32), (_TILE, _TILE)), dtype=cv2.CV_8U), np.uint8
+    )
 
 
 def _under(circles: Circles) -> NDArray[np.float32]:

@@ -1,0 +1,1 @@
+"""Each command parses, calls the service or the client, and prints."""

@@ -1,0 +1,61 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from curvelens.app.cli.backend import choose_model, connect
+from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, Url
+from curvelens.app.cli.output import check_some_were_read, progress
+from curvelens.app.cli.slide_folders import find_slides
+from curvelens.models.errors import InputError
+
+
+def diagnose(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="One slide's photos, or a folder of slides.")],
+    report: Annotated[Path | None, Option(help="Write each slide's HTML, CSV and JSON into this folder.")] = None,
+    overlays: Annotated[Path | None, Option(help="Write each field, with its cells ringed, into this folder.")] = None,
+    keep: Annotated[bool, Option("--keep", help="Store the slides, to review them on the page.")] = False,
+    name: Annotated[str | None, Option(help="The slide's name. [default: its folder's]")] = None,
+    patient: str = "",
+    red_cell_count: Annotated[float | None, Option(help="Millions per µL, for parasites per µL.")] = None,
+    haematocrit: Annotated[float | None, Option(help="Percent, if there is no red-cell count.")] = None,
+    lab: Annotated[str | None, Option(help="Use this lab's own false-alarm rate.")] = None,
+    model: str = "malaria",
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = None,
+    home: Home = None,
+    device: DeviceName = None,
+) -> None:
+    """Read thin blood smears. Photos that share a folder are one slide."""
+    from curvelens.app.cli.slide_output import print_diagnosis, write_overlays, write_report
+    from curvelens.models.validation import checked
+    from curvelens.serving.reports.tables import slide_table
+    from curvelens.serving.reports.wording import DISCLAIMER
+    from curvelens.serving.smears.results import SmearOptions
+
+    slides, diagnoses = find_slides(paths), []
+    if len(slides) > 1 and (name or patient or red_cell_count or haematocrit):
+        raise InputError(f"These photos are of {len(slides)} slides. A name, patient or blood count belongs to one.")
+    given = {"patient": patient, "lab": lab, "red_cell_count": red_cell_count, "haematocrit": haematocrit}
+    with connect(url, home, device) as backend, progress() as tell:
+        given["model"] = choose_model(backend, model)
+        for folder, photos in slides.items():
+            tell("Slides", len(diagnoses), len(slides))
+            options = checked(SmearOptions, {**given, "name": name or folder[-200:]})
+            diagnoses.append(backend.slides.create(photos, options) if keep else backend.diagnose(photos, options))
+            if report:
+                write_report(diagnoses[-1], photos, report / folder)
+            if overlays:
+                write_overlays(diagnoses[-1], photos, overlays / folder)
+
+    if as_json:
+        print("\n".join(diagnosis.model_dump_json() for diagnosis in diagnoses))
+    elif as_csv:
+        sys.stdout.buffer.write(slide_table(diagnoses).to_csv().encode())
+    else:
+        for diagnosis in diagnoses:
+            print_diagnosis(diagnosis)
+        print(DISCLAIMER)
+    check_some_were_read([result for diagnosis in diagnoses for result in diagnosis.results])

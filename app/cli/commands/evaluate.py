@@ -1,0 +1,75 @@
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from curvelens.app.cli import output
+from curvelens.app.cli.backend import Backend, choose_model, connect
+from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Url
+from curvelens.models.errors import InputError
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.spreadsheet import Table
+
+if TYPE_CHECKING:
+    from curvelens.training.evaluation.classification import Evaluation
+
+
+def evaluate(
+    model: ModelName,
+    data: Annotated[Path, Option(help="A folder per class, or marked fields beside their cells.csv.")],
+    split: Annotated[
+        Literal["train", "val", "test"], Option(help="The part to score, if the data has parts.")
+    ] = "test",
+    splits: Annotated[Path | None, Option(help="A table of each group's part. [default: DATA/splits.csv]")] = None,
+    group_pattern: Annotated[
+        str | None, Option(help="Finds the patient in a file's name. [default: the model's]")
+    ] = None,
+    record: Annotated[str | None, Option(help="Also put the figures on the bundle's card, under this title.")] = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = None,
+    home: Home = None,
+    device: DeviceName = None,
+) -> None:
+    """Measure a model through the serving path, with 95% intervals."""
+    from curvelens.models.bundle.folder import record_figures
+    from curvelens.training.evaluation.classification import evaluate_classes
+    from curvelens.training.evaluation.selection import examples_to_score, marked_fields
+
+    if record and url:
+        raise InputError("--record writes to the bundle, so it cannot be used with --url.")
+    with connect(url, home, device) as backend:
+        info = backend.describe(model := choose_model(backend, model))
+        if fields := marked_fields(data, split):
+            evaluation = _evaluate_fields(backend, model, fields)
+        else:
+            examples = examples_to_score(data, info, split, splits=splits, group_pattern=group_pattern)
+            images = [ImageSource.from_path(example.path) for example in examples]
+            results = output.with_progress(partial(backend.classify, model), images)
+            evaluation = evaluate_classes(info.labels, examples, results)
+    if record:
+        record_figures(Path(info.graph).parent, record, evaluation.figures)
+    output.show(evaluation, output.figure_table(evaluation.figures), as_json=as_json, as_csv=as_csv)
+    if not (as_json or as_csv):
+        _print_counts(evaluation)
+
+
+def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation":
+    from curvelens.serving.smears.results import SmearOptions
+    from curvelens.training.evaluation.smears import evaluate_fields
+    from curvelens.training.smears.marks import read_marks
+
+    marks, options = read_marks(folder), SmearOptions(model=model)
+    photos = [ImageSource.from_path(path) for path in marks]
+    results = output.with_progress(lambda some: backend.diagnose(some, options).results, photos)
+    return evaluate_fields(list(marks.values()), results)
+
+
+def _print_counts(evaluation: "Evaluation") -> None:
+    print(f"\n{evaluation.images:,} images. The intervals resample {evaluation.groups:,} groups.\n")
+    answers = next(iter(evaluation.confusion.values()))
+    rows = [(truth, *counts.values()) for truth, counts in evaluation.confusion.items()]
+    output.print_table(Table(("truth \\ answer", *answers), rows))
+    for failure in evaluation.unread:
+        print(output.printable(f"Could not use {failure.name}: {failure.error.message}"))

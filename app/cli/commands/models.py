@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from curvelens.app.cli import output
+from curvelens.app.cli.backend import choose_model, connect
+from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Overwrite, Url
+from curvelens.serving.spreadsheet import Table
+
+if TYPE_CHECKING:
+    from curvelens.models.bundle.catalogue import Catalogue
+
+app = typer.Typer(help="List, show, add and remove models.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_models(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
+    """The models that can be called by name."""
+    with connect(url, home) as backend:
+        listing = backend.models()
+    rows = [(each.name, each.space, each.precision, each.provider, each.card.summary) for each in listing.models]
+    rows += [(each.name, "", "", "", each.error.message) for each in listing.unusable]
+    table = Table(("name", "space", "precision", "provider", "about"), rows)
+    output.show(listing, table, as_json=as_json, as_csv=as_csv)
+
+
+@app.command()
+def show(
+    model: ModelName, as_json: AsJson = False, url: Url = None, home: Home = None, device: DeviceName = None
+) -> None:
+    """A model's card."""
+    with connect(url, home, device) as backend:
+        info = backend.describe(choose_model(backend, model))
+    rows = [
+        ("about", info.card.summary),
+        ("labels", ", ".join(info.labels)),
+        ("geometry", f"{info.space}, {info.kernel} kernel, ranked by {info.metric}"),
+        ("input", "{} × {} pixels".format(*info.input_size)),
+        ("runs as", f"{info.precision} on {info.provider}"),
+        ("graph", info.graph),
+        ("hash", info.hash),
+        *(("limit", limit) for limit in info.card.limits),
+        *(("trained on", f"{data.name}. {data.credit} {data.terms}") for data in info.card.training_data),
+    ]
+    output.show(info, Table(("name", info.name), rows), as_json=as_json)
+    for data, figures in () if as_json else info.figures.items():
+        print(f"\nOn {output.printable(data)}:")
+        output.print_table(output.figure_table(figures))
+
+
+@app.command()
+def add(bundle: Path, overwrite: Overwrite = False, home: Home = None) -> None:
+    """Copy a bundle in, under its folder's name. A running server picks it up."""
+    print(f"Added {_catalogue(home).add(bundle, overwrite=overwrite).name}.")
+
+
+@app.command()
+def remove(name: str, home: Home = None) -> None:
+    """Delete a model that was added."""
+    _catalogue(home).remove(name)
+    print(f"Removed {name}.")
+
+
+def _catalogue(home: Path | None) -> "Catalogue":
+    from curvelens.models.bundle.catalogue import Catalogue
+    from curvelens.serving.settings import Settings
+
+    return Catalogue(Settings.load(home=home).folder("models"))

@@ -1,0 +1,87 @@
+import io
+import zipfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from curvelens.app.cli import output
+from curvelens.app.cli.backend import connect, image_sources
+from curvelens.app.cli.options import AsCsv, AsJson, Home, ImagePaths, Url
+from curvelens.models.errors import DataError
+from curvelens.serving.spreadsheet import Table
+
+SlideId = Annotated[str, typer.Argument(metavar="ID", help="From `curvelens slides list`.")]
+
+app = typer.Typer(help="Slides that were kept for review.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_slides(
+    search: Annotated[str, typer.Argument(help="Part of a slide's or a patient's name.")] = "",
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 100,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """The newest slides."""
+    with connect(url, home) as backend:
+        found = backend.slides.find(search, limit=limit)
+    rows = [(each.id, f"{each.read_at.astimezone():%Y-%m-%d %H:%M}", each.name, each.patient) for each in found.slides]
+    output.show(found, Table(("id", "read", "name", "patient"), rows), as_json=as_json, as_csv=as_csv)
+
+
+@app.command()
+def show(slide: SlideId, as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
+    """A slide's verdict, with its corrections. The CSV has a row for each cell."""
+    from curvelens.app.cli.slide_output import print_diagnosis
+    from curvelens.serving.reports.tables import cell_table
+
+    with connect(url, home) as backend:
+        kept = backend.slides.get(slide)
+    if as_json or as_csv:
+        output.show(kept, cell_table(kept), as_json=as_json, as_csv=as_csv)
+    else:
+        print_diagnosis(kept)
+
+
+@app.command()
+def add(slide: SlideId, paths: ImagePaths, url: Url = None, home: Home = None) -> None:
+    """Add fields to a slide."""
+    from curvelens.app.cli.slide_output import print_diagnosis
+
+    with connect(url, home) as backend:
+        print_diagnosis(backend.slides.add_fields(slide, image_sources(paths)))
+
+
+@app.command()
+def report(
+    slide: SlideId, out: Annotated[Path, typer.Option(help="The HTML file.")], url: Url = None, home: Home = None
+) -> None:
+    """Write a slide's printable report."""
+    with connect(url, home) as backend:
+        out.write_bytes(backend.slide_files.report(slide).encode())
+    print(f"Wrote {out}.")
+
+
+@app.command()
+def delete(slide: SlideId, url: Url = None, home: Home = None) -> None:
+    """Erase a slide, with its photos and corrections."""
+    with connect(url, home) as backend:
+        backend.slides.delete(slide)
+    print(f"Deleted {slide}.")
+
+
+@app.command()
+def export_cells(
+    out: Annotated[Path, typer.Argument(help="A new folder.")], url: Url = None, home: Home = None
+) -> None:
+    """Write the cells that people decided as a folder per class, to train on."""
+    if out.exists() and any(out.iterdir()):
+        raise DataError(f"{out} is not empty, and a cell whose decision has changed would end in both classes.")
+    with connect(url, home) as backend, zipfile.ZipFile(io.BytesIO(backend.slide_files.corrections())) as archive:
+        if not archive.namelist():
+            raise DataError("Nobody has confirmed or overruled a cell of a real slide yet.")
+        archive.extractall(out)
+        print(f"Wrote {len(archive.namelist()):,} cells to {out}.")

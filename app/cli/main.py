@@ -1,0 +1,48 @@
+"""The `curvelens` command."""
+
+import logging
+import sys
+
+import typer
+
+from curvelens.app.cli.commands import diagnose, evaluate, images, labs, models, serve, slides, train
+from curvelens.models.errors import CurvelensError
+
+app = typer.Typer(
+    help="Image encoders on curved spaces: train them, serve them, and read blood smears.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (serve.up, serve.serve, diagnose.diagnose, images.classify, images.embed):
+    app.command()(command)
+for command in (train.train, train.export, evaluate.evaluate):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+app.add_typer(slides.app, name="slides")
+app.add_typer(labs.app, name="labs")
+
+
+class _Stderr(logging.Handler):
+    """Looks `sys.stderr` up each time, since a progress bar takes it over while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("curvelens")
+    logger.addHandler(_Stderr())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app()
+    except CurvelensError as error:
+        sys.exit(f"Error: {error.message}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "torchvision", "timm", "onnx", "onnxscript", "tensorboard"):
+            raise
+        sys.exit("Error: this needs the training libraries. In a checkout, run `pip install '.[train]'`.")

@@ -1,0 +1,17 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from curvelens.models.hardware import Device
+
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model's name, or a bundle's folder.")]
+ImagePaths = Annotated[list[Path], Argument(metavar="PATH...", help="Images, and folders of them.")]
+Home = Annotated[Path | None, Option(help="The data folder. [default: the platform's user data folder]")]
+Url = Annotated[str | None, Option(help="Ask this server. [default: work in this process]")]
+DeviceName = Annotated[Device | None, Option(help="[default: auto]")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+AsCsv = Annotated[bool, Option("--csv", help="Print CSV.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a bundle of that name.")]

@@ -1,0 +1,50 @@
+"""A diagnosis on the terminal, and in files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from curvelens.app.cli.output import print_table, printable
+from curvelens.app.cli.slide_folders import OVERLAY_SUFFIX
+from curvelens.models.images.decode import decode
+from curvelens.models.images.encode import encode
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.reports import wording
+from curvelens.serving.reports.pictures import FieldPhoto
+from curvelens.serving.reports.printable import render_report
+from curvelens.serving.reports.tables import cell_table
+from curvelens.serving.smears.results import Diagnosis, FieldReading
+from curvelens.serving.spreadsheet import Table
+
+_DECODE_SIDE = 1200
+
+
+def print_diagnosis(diagnosis: Diagnosis) -> None:
+    print(f"{printable(diagnosis.details.name)}: {wording.VERDICTS[diagnosis.verdict].upper()}")
+    print(diagnosis.explanation)
+    print_table(Table((), [("", *line) for line in wording.figures(diagnosis).items()]))
+    for result in diagnosis.results:
+        for remark in wording.remarks(result):
+            print(printable(f"{result.name}: {remark}"))
+    print()
+
+
+def write_report(diagnosis: Diagnosis, photos: Sequence[ImageSource], stem: Path) -> None:
+    """As `stem` with `.html`, `.csv` and `.json` added."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{stem}.html").write_bytes(render_report(diagnosis, lambda place: _open(photos[place])).encode())
+    Path(f"{stem}.csv").write_bytes(cell_table(diagnosis).to_file())
+    Path(f"{stem}.json").write_bytes(diagnosis.model_dump_json().encode())
+
+
+def write_overlays(diagnosis: Diagnosis, photos: Sequence[ImageSource], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for photo, result in zip(photos, diagnosis.results, strict=True):
+        if isinstance(result, FieldReading):
+            overlay = FieldPhoto(result, _open(photo)).overlay(diagnosis.near_miss_threshold)
+            (folder / f"{Path(photo.name).name}{OVERLAY_SUFFIX}").write_bytes(encode(overlay, "jpeg"))
+
+
+def _open(photo: ImageSource) -> Image.Image:
+    return decode(photo.read(), shorter_side=_DECODE_SIDE).image

@@ -1,0 +1,68 @@
+"""The client. Its methods have the names and answers of `curvelens.serving.service.Service`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from curvelens.app.client.connection import Connection, Image, as_sources
+from curvelens.app.client.slides import Labs, SlideFiles, Slides
+from curvelens.models.images.sources import chunked
+from curvelens.serving.results import (
+    Classification,
+    Classifications,
+    Embeddings,
+    Failure,
+    ModelInfo,
+    Models,
+    Preview,
+    Previews,
+)
+from curvelens.serving.smears.results import Diagnosis, SmearOptions
+
+_IMAGES_PER_REQUEST = 256
+_BYTES_PER_REQUEST = 200_000_000
+
+
+class Client:
+    """Jobs of any size are split into requests. An image that fails gives a `Failure` in its place."""
+
+    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float = 600) -> None:
+        self._connection = Connection(url, timeout)
+        self.slides = Slides(self._connection)
+        self.slide_files = SlideFiles(self._connection)
+        self.labs = Labs(self._connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def models(self) -> Models:
+        return Models(**self._connection.request("GET", "models").json())
+
+    def describe(self, model: str) -> ModelInfo:
+        return ModelInfo(**self._connection.request("GET", "models", model).json())
+
+    def classify(self, model: str, images: Iterable[Image]) -> list[Classification | Failure]:
+        answers = self._in_parts("models", model, "classify", images=images)
+        return [result for answer in answers for result in Classifications(**answer).results]
+
+    def embed(self, model: str, images: Iterable[Image]) -> Embeddings:
+        answers = [Embeddings(**answer) for answer in self._in_parts("models", model, "embed", images=images)]
+        metric = answers[0].metric if answers else self.describe(model).metric
+        return Embeddings(metric=metric, results=[result for answer in answers for result in answer.results])
+
+    def previews(self, images: Iterable[Image]) -> list[Preview | Failure]:
+        return [result for answer in self._in_parts("previews", images=images) for result in Previews(**answer).results]
+
+    def diagnose(self, images: Iterable[Image], options: SmearOptions | None = None) -> Diagnosis:
+        """Read the fields of one slide. The server keeps nothing."""
+        given = options.model_dump(exclude_defaults=True) if options else None
+        return Diagnosis(**self._connection.upload("smears", images=as_sources(images), options=given))
+
+    def _in_parts(self, *path: str, images: Iterable[Image]) -> Iterator[Any]:
+        for part in chunked(as_sources(images), _IMAGES_PER_REQUEST, _BYTES_PER_REQUEST):
+            yield self._connection.upload(*path, images=part)

@@ -1,0 +1,83 @@
+"""The client's calls on kept slides and labs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from curvelens.app.client.connection import Connection, Image, as_sources
+from curvelens.serving.slides.results import Lab, LabList, Slide, SlideList
+from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
+
+
+@dataclass(frozen=True)
+class Slides:
+    _connection: Connection
+
+    def create(self, images: Iterable[Image], options: SmearOptions | None = None) -> Slide:
+        given = options.model_dump(exclude_defaults=True) if options else None
+        return Slide(**self._connection.upload("slides", images=as_sources(images), options=given))
+
+    def create_example(self) -> Slide:
+        return self._slide("POST", "example")
+
+    def get(self, slide: str) -> Slide:
+        return self._slide("GET", slide)
+
+    def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
+        query = {"search": search, "limit": limit, "offset": offset}
+        return SlideList(**self._connection.request("GET", "slides", params=query).json())
+
+    def update(self, slide: str, details: SlideDetails) -> Slide:
+        return self._slide("PATCH", slide, json=details.model_dump(exclude_unset=True))
+
+    def delete(self, slide: str) -> None:
+        self._connection.request("DELETE", "slides", slide)
+
+    def add_fields(self, slide: str, images: Iterable[Image]) -> Slide:
+        return Slide(**self._connection.upload("slides", slide, "fields", images=as_sources(images)))
+
+    def remove_field(self, slide: str, field: str) -> Slide:
+        return self._slide("DELETE", slide, "fields", field)
+
+    def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
+        return self._slide("PUT", slide, "fields", field, "cells", cell, json={"decision": decision})
+
+    def _slide(self, method: str, *path: object, json: Any = None) -> Slide:
+        return Slide.model_validate_json(self._connection.request(method, "slides", *path, json=json).content)
+
+
+@dataclass(frozen=True)
+class SlideFiles:
+    _connection: Connection
+
+    def overlay(self, slide: str, field: str) -> bytes:
+        return self._get(slide, "fields", field, "overlay.jpg")
+
+    def close_up(self, slide: str, field: str, cell: int) -> bytes:
+        return self._get(slide, "fields", field, "cells", cell, "close-up.jpg")
+
+    def report(self, slide: str) -> str:
+        return self._get(slide, "report.html").decode()
+
+    def cell_table(self, slide: str) -> bytes:
+        return self._get(slide, "cells.csv")
+
+    def corrections(self) -> bytes:
+        return self._get("corrections.zip")
+
+    def _get(self, *path: object) -> bytes:
+        return self._connection.request("GET", "slides", *path).content
+
+
+@dataclass(frozen=True)
+class Labs:
+    _connection: Connection
+
+    def fit(self, name: str, slides: Sequence[str]) -> Lab:
+        return Lab(**self._connection.request("PUT", "labs", name, json={"slides": list(slides)}).json())
+
+    def all(self) -> list[Lab]:
+        return LabList(**self._connection.request("GET", "labs").json()).labs
+
+    def remove(self, name: str) -> None:
+        self._connection.request("DELETE", "labs", name)

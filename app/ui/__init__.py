@@ -1,0 +1,1 @@
+"""The Streamlit pages. They reach the product through the HTTP client alone."""

@@ -1,0 +1,8 @@
+"""Streamlit's own command, kept from asking an outside service for this machine's public address."""
+
+from streamlit import net_util
+from streamlit.web.cli import main
+
+if __name__ == "__main__":
+    net_util.get_external_ip = lambda: None  # Any page with a foreign origin could set the look-up off.
+    main()

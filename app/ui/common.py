@@ -1,0 +1,72 @@
+"""What every page needs: the client, safe text, and actions that happen once."""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec
+
+import streamlit as st
+
+from curvelens.app.client import Client, CurvelensError, ImageSource
+
+Arguments = ParamSpec("Arguments")
+
+_ERROR = "pending error"
+
+
+@st.cache_resource(show_spinner=False)
+def client() -> Client:
+    return Client(sys.argv[1])
+
+
+def plain(text: str) -> str:
+    """Streamlit reads most strings as Markdown, in which a file's name could load a picture from anywhere."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+
+
+def action(callback: Callable[Arguments, object]) -> Callable[Arguments, None]:
+    """For a widget's callback, which runs before the page. Its failure is shown at the top."""
+
+    @wraps(callback)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        try:
+            callback(*args, **kwargs)
+        except CurvelensError as error:
+            st.session_state[_ERROR] = error.message
+
+    return guarded
+
+
+def show_pending_error() -> None:
+    if message := st.session_state.pop(_ERROR, None):
+        st.error(plain(message))
+
+
+def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], object]) -> None:
+    """Hands each drop over once, and empties. Streamlit would otherwise offer the files again on every click."""
+    drops = st.session_state.setdefault(f"{name} drops", 0)
+
+    @action
+    def dropped() -> None:
+        st.session_state[f"{name} drops"] = drops + 1
+        files = st.session_state[f"{name} {drops}"]
+        if images := [ImageSource(file.name, file.size, file.getvalue) for file in files]:
+            with st.spinner(f"Reading {len(images):,}…"):
+                on_drop(images)
+
+    st.file_uploader(label, accept_multiple_files=True, key=f"{name} {drops}", on_change=dropped)
+
+
+def page_of(count: int, size: int, key: str) -> slice:
+    """A control to page through `count` things, if they need it."""
+    if count <= size:
+        return slice(count)
+    start = st.selectbox(
+        "Showing",
+        range(0, count, size),
+        format_func=lambda start: f"{start + 1:,} to {min(start + size, count):,} of {count:,}",
+        key=key,
+        width=260,
+    )
+    return slice(start, start + size)

@@ -1,0 +1,27 @@
+"""The script that Streamlit runs on every click."""
+
+import streamlit as st
+
+from curvelens.app.client import CurvelensError, wording
+from curvelens.app.ui.common import plain, show_pending_error
+from curvelens.app.ui.views import cells, labs, models, smears
+
+st.set_page_config(page_title="curvelens", page_icon="🔬", layout="wide")
+cells_page = st.Page(cells.page, title="Cells", url_path="cells")
+pages = [
+    st.Page(smears.page, title="Smears", default=True),
+    cells_page,
+    st.Page(labs.page, title="Labs", url_path="labs"),
+    st.Page(models.page, title="Models", url_path="models"),
+]
+current = st.navigation(pages, position="top")
+if st.session_state.pop(cells.HANDED_OVER, False):
+    st.switch_page(cells_page)
+
+with st.container():  # Always there, so that an error does not shift what follows and reset its state.
+    st.caption(wording.DISCLAIMER)
+    show_pending_error()
+try:
+    current.run()
+except CurvelensError as error:
+    st.error(plain(error.message))

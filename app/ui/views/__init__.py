@@ -1,0 +1,1 @@
+"""A page, or a part of one, in each module."""

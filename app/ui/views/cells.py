@@ -1,0 +1,78 @@
+"""Single cells, as a grid with the doubtful ones first."""
+
+from collections import Counter
+from dataclasses import dataclass
+from html import escape
+
+import streamlit as st
+
+from curvelens.app.client import Classification, Failure, ImageSource, Preview
+from curvelens.app.tables import REFUSED, classification_table
+from curvelens.app.ui.common import client, drop_zone, page_of, plain
+
+HANDED_OVER = "cells were dropped on another page"
+
+_BATCH = "classified cells"
+_PER_PAGE = 120
+_DOUBTFUL = 0.9
+_STYLE = """<style>
+.cells { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: 1rem; }
+.cells figure { margin: 0; padding: .5rem; border: 1px solid #8884; border-radius: .5rem; overflow-wrap: anywhere; }
+.cells img { width: 100%; aspect-ratio: 1; object-fit: contain; background: #000; border-radius: .25rem; }
+.cells b, .cells small { display: block; } .cells small { opacity: .7; }
+.cells .parasitized { border: 2px solid #d53c00; } .cells .doubtful { background: #e69f0030; }
+</style>"""
+
+Result = Classification | Failure
+
+
+@dataclass(frozen=True)
+class _Batch:
+    labels: tuple[str, ...]
+    results: list[Result]
+    previews: list[Preview | Failure]
+
+
+def classify(model: str, images: list[ImageSource]) -> None:
+    labels = client().describe(model).labels
+    st.session_state[_BATCH] = _Batch(labels, client().classify(model, images), client().previews(images))
+
+
+def page() -> None:
+    st.header("Classify single cells")
+    names = [model.name for model in client().models().models if model.labels]
+    model = st.selectbox("Model", sorted(names, key=lambda name: name != "malaria")) if len(names) > 1 else names[0]
+    drop_zone("Drop in images of one cell each", "cells", lambda images: classify(model, images))
+    if not (batch := st.session_state.get(_BATCH)):
+        return
+
+    with st.container(horizontal=True, vertical_alignment="center"):
+        counts = Counter(map(_heading, batch.results))
+        st.markdown(plain(", ".join(f"{count:,} {heading}" for heading, count in counts.most_common())))
+        table = classification_table(batch.labels, batch.results)
+        st.download_button("Download CSV", table.to_file(), "cells.csv", "text/csv", on_click="ignore")
+    if counts["refused"]:
+        st.info("Photos of whole fields belong on the Smears page.")
+    tiles = sorted(zip(batch.results, batch.previews, strict=True), key=lambda pair: _confidence(pair[0]))
+    shown = tiles[page_of(len(tiles), _PER_PAGE, "page of cells")]
+    st.html(f"{_STYLE}<div class='cells'>{''.join(_tile(*pair) for pair in shown)}</div>")
+
+
+def _heading(result: Result) -> str:
+    return "unreadable" if isinstance(result, Failure) else result.label or "refused"
+
+
+def _confidence(result: Result) -> float:
+    return 0 if isinstance(result, Failure) else result.confidence or 0
+
+
+def _tile(result: Result, preview: Preview | Failure) -> str:
+    doubtful = (confidence := _confidence(result)) < _DOUBTFUL
+    if isinstance(result, Failure):
+        detail = result.error.message
+    else:
+        detail = f"{confidence:.1%}{', doubtful' * doubtful}" if result.label else REFUSED
+    picture = f"<img src='{preview.data_url}' alt=''>" if isinstance(preview, Preview) else ""
+    looks = f"{'parasitized' * (_heading(result) == 'parasitized')} {'doubtful' * doubtful}"
+    caption = f"<b>{escape(_heading(result))}</b>{escape(detail)}<small>{escape(result.name)}</small>"
+    return f"<figure class='{looks}'>{picture}<figcaption>{caption}</figcaption></figure>"

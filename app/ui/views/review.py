@@ -1,0 +1,75 @@
+"""Checking a slide cell by cell."""
+
+import streamlit as st
+
+from curvelens.app.client import CellPlace, KeptField, Slide, wording
+from curvelens.app.ui.common import action, client, page_of
+
+_PER_PAGE = 18
+_TILE_WIDTH = 196
+
+
+def strip(slide: Slide) -> None:
+    if not (cells := slide.cells_to_check()):
+        return
+    st.subheader("Flagged cells, then near misses", anchor=False)
+    st.caption("Most likely first. One click confirms or overrules a cell, and a second takes that back.")
+    _tiles(slide, cells, "strip")
+
+
+def fields(slide: Slide) -> None:
+    if not slide.results:
+        return
+    st.subheader("Fields", anchor=False)
+    names = {result.id: f"{number}. {result.name}" for number, result in enumerate(slide.results, 1)}
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        chosen = st.selectbox("Field", names, format_func=names.__getitem__, key=f"field of {slide.id}", width=420)
+        every_cell = st.toggle("Show every cell enlarged")
+        with st.popover("Remove"):
+            st.button("Erase this field", type="primary", on_click=_remove, args=[slide.id, chosen])
+    place = list(names).index(chosen)
+    if not isinstance(field := slide.results[place], KeptField):
+        return
+    st.image(client().slide_files.overlay(slide.id, field.id), width=1000)
+    st.caption(wording.RINGS)
+    if every_cell:
+        cells = [CellPlace(place, index, cell) for index, cell in enumerate(field.cells)]
+        _tiles(slide, sorted(cells, key=lambda each: -each.cell.probability), field.id)
+
+
+def _tiles(slide: Slide, cells: list[CellPlace], key: str) -> None:
+    shown = cells[page_of(len(cells), _PER_PAGE, f"page of {slide.id} {key}")]
+    with st.container(horizontal=True):
+        for each in shown:
+            field = slide.results[each.field].id
+            # The decision is part of the key, so that the control shows the store's word and not its own memory.
+            control = f"{key} {field} {each.place} {each.cell.decision}"
+            with st.container(border=True, width=_TILE_WIDTH, gap="xsmall"):
+                st.image(_close_up(slide.id, field, each.place), width="stretch")
+                finding = wording.finding(each.cell)
+                st.markdown(f"**{each.number}** " + (f":red[{finding}]" if each.cell.infected else finding))
+                st.pills(
+                    f"Cell {each.number}",
+                    wording.DECISIONS,
+                    default=each.cell.decision,
+                    format_func=wording.DECISIONS.__getitem__,
+                    key=control,
+                    on_change=_decide,
+                    args=[slide.id, field, each.place, control],
+                    label_visibility="collapsed",
+                )
+
+
+@st.cache_data(max_entries=500, ttl=600, show_spinner=False)
+def _close_up(slide: str, field: str, cell: int) -> bytes:
+    return client().slide_files.close_up(slide, field, cell)
+
+
+@action
+def _decide(slide: str, field: str, cell: int, control: str) -> None:
+    client().slides.decide(slide, field, cell, st.session_state[control])
+
+
+@action
+def _remove(slide: str, field: str) -> None:
+    client().slides.remove_field(slide, field)

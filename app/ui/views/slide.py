@@ -1,0 +1,90 @@
+"""One slide: its verdict, its details, and what can be taken away."""
+
+from functools import partial
+
+import streamlit as st
+
+from curvelens.app.client import Slide, SlideDetails, wording
+from curvelens.app.ui.common import action, client, drop_zone, plain
+from curvelens.app.ui.views import review
+
+PARAMETER = "slide"
+
+_BANNERS = {"positive": st.error, "review": st.warning, "insufficient": st.warning, "none_detected": st.success}
+_MODEL_DEFAULT = "None: the model's default"
+
+
+def page(slide_id: str) -> None:
+    st.button("All slides", icon=":material/arrow_back:", type="tertiary", on_click=_close)
+    slide = client().slides.get(slide_id)
+    st.header(plain(" · ".join(filter(None, (slide.details.name, slide.details.patient)))), anchor=False)
+    if slide.synthetic:
+        st.caption("Synthetic: these fields were drawn by curvelens, and are nobody's blood.")
+    _BANNERS[slide.verdict](f"**{wording.VERDICTS[slide.verdict]}.** {plain(slide.explanation)}")
+    _figures(slide)
+    _toolbar(slide)
+    with st.container():
+        for result in slide.results:
+            for remark in wording.remarks(result):
+                st.warning(f"**{plain(result.name)}**: {plain(remark)}")
+    review.strip(slide)
+    review.fields(slide)
+    if not slide.synthetic:
+        drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
+
+
+def _figures(slide: Slide) -> None:
+    with st.container(horizontal=True, gap="large"):
+        for name, figure in wording.figures(slide).items():
+            value, _, aside = figure.removesuffix(")").partition(" (")
+            with st.container(width="content", gap=None):
+                st.metric(name, value, width="content")
+                st.caption(plain(aside), width="content")
+
+
+def _toolbar(slide: Slide) -> None:
+    files = client().slide_files
+    downloads = {
+        "Printable report": (partial(files.report, slide.id), "html", "text/html"),
+        "CSV": (partial(files.cell_table, slide.id), "csv", "text/csv"),
+        "JSON": (slide.model_dump_json, "json", "application/json"),
+    }
+    with st.container(horizontal=True):
+        with st.popover("Name, patient and blood count"):
+            _details(slide)
+        for label, (make, suffix, kind) in downloads.items():
+            st.download_button(label, make, f"slide-{slide.id}.{suffix}", kind, on_click="ignore")
+        with st.popover("Delete"):
+            st.button("Erase this slide and its photos", type="primary", on_click=_delete, args=[slide.id])
+
+
+def _details(slide: Slide) -> None:
+    given = slide.details
+    labs = [lab.name for lab in client().labs.all() if lab.model_hash == slide.model_hash and lab.name != given.lab]
+    key = {name: f"{slide.id} {name}" for name in SlideDetails.model_fields}
+
+    @action
+    def save() -> None:
+        # Only what changed: naming the lab again would take over its present rate.
+        entered = {name: st.session_state[key[name]] for name in key}
+        changed = {name: value for name, value in entered.items() if value != getattr(given, name)}
+        client().slides.update(slide.id, SlideDetails(**changed))
+
+    with st.form(f"details {slide.id}", border=False):
+        st.text_input("Slide", given.name, 200, key["name"])
+        st.text_input("Patient", given.patient, 200, key["patient"])
+        st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key["red_cell_count"])
+        st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key["haematocrit"])
+        choices = dict.fromkeys([given.lab, None, *labs])
+        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _MODEL_DEFAULT, key=key["lab"])
+        st.form_submit_button("Save", type="primary", on_click=save)
+
+
+@action
+def _delete(slide_id: str) -> None:
+    client().slides.delete(slide_id)
+    _close()
+
+
+def _close() -> None:
+    st.query_params.clear()

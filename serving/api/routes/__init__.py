@@ -1,0 +1,1 @@
+"""Each route parses, calls the service, and answers."""

@@ -1,0 +1,24 @@
+from http import HTTPStatus
+
+from fastapi import APIRouter
+
+from curvelens.serving.api.parameters import Serving
+from curvelens.serving.slides.results import Lab, LabList, NegativeSlides
+
+router = APIRouter(prefix="/v1/labs", tags=["labs"])
+
+
+@router.get("")
+def list_labs(service: Serving) -> LabList:
+    return LabList(labs=service.labs.all())
+
+
+@router.put("/{name:path}")
+def fit_lab(name: str, body: NegativeSlides, service: Serving) -> Lab:
+    """Measure a lab's false-alarm rate on kept slides that are known to be negative."""
+    return service.labs.fit(name, body.slides)
+
+
+@router.delete("/{name:path}", status_code=HTTPStatus.NO_CONTENT)
+def remove_lab(name: str, service: Serving) -> None:
+    service.labs.remove(name)

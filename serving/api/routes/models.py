@@ -1,0 +1,57 @@
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import TypeVar
+
+from fastapi import APIRouter
+from fastapi.concurrency import run_in_threadpool
+
+from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.uploads import images_body
+from curvelens.serving.model import Model
+from curvelens.serving.previews import previews
+from curvelens.serving.results import Classifications, Embeddings, ModelInfo, Models, Previews
+from curvelens.serving.service import Service
+
+Result = TypeVar("Result")
+
+router = APIRouter(prefix="/v1", tags=["models"])
+
+
+@router.get("/models")
+def list_models(service: Serving) -> Models:
+    return service.models()
+
+
+@router.get("/models/{model}")
+def describe_model(model: str, service: Serving) -> ModelInfo:
+    return service.describe(model)
+
+
+@router.post("/models/{model}/classify", openapi_extra=images_body())
+async def classify(model: str, service: Serving, upload: Uploaded) -> Classifications:
+    """`label` is null for a picture that is not this model's kind of image."""
+    loaded = await _load(service, model)
+    return Classifications(results=await _collect(service.batcher.submit(loaded.classify, upload.images)))
+
+
+@router.post("/models/{model}/embed", openapi_extra=images_body())
+async def embed(model: str, service: Serving, upload: Uploaded) -> Embeddings:
+    """Vectors whose order under `metric` is the order of the model's own kernel."""
+    loaded = await _load(service, model)
+    results = await _collect(service.batcher.submit(loaded.embed, upload.images))
+    return Embeddings(metric=loaded.manifest.metric, results=results)
+
+
+@router.post("/previews", openapi_extra=images_body())
+async def preview(service: Serving, upload: Uploaded) -> Previews:
+    """Upright thumbnails, for formats that a browser cannot show."""
+    return Previews(results=await _collect(service.batcher.submit(previews, upload.images)))
+
+
+async def _load(service: Service, model: str) -> Model:
+    return service.loaded(model) or await run_in_threadpool(service.model, model)
+
+
+async def _collect(futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
+    return [result for future in futures for result in await asyncio.wrap_future(future)]

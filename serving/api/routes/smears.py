@@ -1,0 +1,13 @@
+from fastapi import APIRouter
+
+from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.uploads import images_body
+from curvelens.serving.smears.results import Diagnosis, SmearOptions
+
+router = APIRouter(prefix="/v1/smears", tags=["smears"])
+
+
+@router.post("", openapi_extra=images_body(SmearOptions))
+def diagnose(service: Serving, upload: Uploaded) -> Diagnosis:
+    """Read the fields of one slide. Nothing is stored: to review a slide, create it under `/v1/slides`."""
+    return service.diagnose(upload.images, upload.options(SmearOptions))

@@ -1,0 +1,159 @@
+"""Images from a request's body: repeated multipart parts named `images`, or one image as the whole body.
+
+Starlette's own parser holds a megabyte and a file handle for each part. Here a request's images share one spool.
+"""
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from pydantic import BaseModel
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import Request
+
+from curvelens.models.errors import InputError, LimitError
+from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST, MAX_REQUEST_BYTES
+from curvelens.models.images.sources import ImageSource
+from curvelens.models.validation import Record, checked
+
+_IN_MEMORY_BYTES = 8_000_000
+_MOST_TEXT_BYTES = 65_536
+_MOST_TEXT_PARTS = 32
+
+
+@dataclass
+class Upload:
+    images: list[ImageSource] = field(default_factory=list)
+    text: dict[str, str] = field(default_factory=dict)
+
+    def options(self, kind: type[Record]) -> Record:
+        return checked(kind, {name: value for name, value in self.text.items() if value})
+
+
+def images_body(options: type[BaseModel] | None = None) -> dict[str, Any]:
+    """The OpenAPI description of what `read_upload` takes."""
+    binary = {"type": "string", "format": "binary"}
+    parts = {"type": "object", "properties": {"images": {"type": "array", "items": binary}}, "required": ["images"]}
+    schemas = options.model_json_schema()["properties"] if options else {}
+    return {
+        "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in schemas.items()],
+        "requestBody": {"content": {"multipart/form-data": {"schema": parts}, "image/*": {"schema": binary}}},
+    }
+
+
+async def read_upload(request: Request) -> Upload:
+    """Options may come in the query or as text parts."""
+    _check_size(int(request.headers.get("content-length", 0)))
+    kind, parameters = parse_options_header(request.headers.get("content-type"))
+    upload, spool = Upload(text=dict(request.query_params)), _Spool()
+    if kind.lower() == b"multipart/form-data":
+        parts = _Parts(upload, spool)
+        try:
+            received = await _receive(request, parts.parser(parameters.get(b"boundary", b"")).write)
+        except FormParserError as error:
+            raise InputError("The multipart body is malformed.") from error
+        if received and not parts.ended:
+            raise InputError("The multipart body is cut off.")
+    elif await _receive(request, spool.write):
+        upload.images.append(spool.source("image", start=0))
+    if not upload.images:
+        raise InputError("Send images as multipart parts named `images`, or one image as the body.", code="no_images")
+    return upload
+
+
+async def _receive(request: Request, write: Callable[[bytes], object]) -> int:
+    received = 0
+    async for chunk in request.stream():
+        _check_size(received := received + len(chunk))
+        write(chunk)
+    return received
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_REQUEST_BYTES:
+        raise LimitError(f"A request holds at most {MAX_REQUEST_BYTES // 10**9} GB. Send fewer images at a time.")
+
+
+class _Spool:
+    """Lives as long as any of its images, which a shared batch may hold after their own request has gone."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._reading = threading.Lock()
+        weakref.finalize(self, self._file.close)
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+
+    def source(self, name: str, *, start: int) -> ImageSource:
+        """The image that runs from `start` to the present end."""
+        return ImageSource(name, self.size - start, partial(self._read, start, self.size - start))
+
+    def _read(self, start: int, size: int) -> bytes:
+        with self._reading:
+            self._file.seek(start)
+            return self._file.read(size)
+
+
+class _Parts:
+    def __init__(self, upload: Upload, spool: _Spool) -> None:
+        self.ended = False
+        self._upload, self._spool = upload, spool
+        self._header = b""
+        self._name = self._file_name = ""
+        self._text = b""
+        self._start = 0
+
+    def parser(self, boundary: bytes) -> MultipartParser:
+        return MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._header_data,
+                "on_header_value": self._header_data,
+                "on_header_end": self._header_end,
+                "on_part_data": self._part_data,
+                "on_part_end": self._part_end,
+                "on_end": self._end,
+            },
+        )
+
+    def _header_data(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _header_end(self) -> None:
+        header, self._header = self._header, b""
+        if header.lower().startswith(b"content-disposition"):
+            _, parameters = parse_options_header(header)
+            self._name = parameters.get(b"name", b"").decode(errors="replace")
+            self._file_name = parameters.get(b"filename", b"").decode(errors="replace").replace("%22", '"')
+            if self._file_name and self._name != "images":
+                raise InputError(f"Send each file in a part named `images`, not {self._name!r}.", code="no_images")
+
+    def _part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._name == "images":
+            self._spool.write(data[start:end])
+            return
+        self._text += data[start:end]
+        if len(self._text) > _MOST_TEXT_BYTES:
+            raise LimitError(f"The part {self._name!r} is too long for an option. Name images `images`.")
+
+    def _part_end(self) -> None:
+        images, text = self._upload.images, self._upload.text
+        if self._name == "images":
+            images.append(self._spool.source(self._file_name or f"image {len(images) + 1}", start=self._start))
+        else:
+            text[self._name] = self._text.decode(errors="replace")
+        if len(images) > MAX_IMAGES_PER_REQUEST or len(text) > _MOST_TEXT_PARTS:
+            raise LimitError(
+                f"A request holds at most {MAX_IMAGES_PER_REQUEST:,} images and {_MOST_TEXT_PARTS} options."
+            )
+        self._name, self._file_name, self._text, self._start = "", "", b"", self._spool.size
+
+    def _end(self) -> None:
+        self.ended = True
