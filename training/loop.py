@@ -94,7 +94,7 @@ def fit(task: Task, schedule: Schedule, path: Path, *, seed: int, device: torch.
 def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     matrices = [weight for weight in model.parameters() if weight.ndim > 1]
     gains_and_biases = [weight for weight in model.parameters() if weight.ndim <= 1]
-    groups = [{"params": matrices}, {"params": gains_and_biases, "weight_decay": 0.0}]
+    groups: list[dict[str, Any]] = [{"params": matrices}, {"params": gains_and_biases, "weight_decay": 0.0}]
     return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
 
 

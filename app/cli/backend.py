@@ -31,9 +31,12 @@ def connect(url: str | None, home: Path | None, device: Device | None = None) ->
 
 def choose_model(backend: Backend, model: str) -> str:
     """A known name wins over a folder. A server is never asked to open a path."""
+    if not Path(model).is_dir():
+        return model
     from curvelens.models.bundle.folder import MANIFEST, Bundle
+    from curvelens.serving.service import Service
 
-    if not hasattr(backend, "catalogue") or not Path(model).is_dir():
+    if not isinstance(backend, Service):
         return model
     if model not in backend.catalogue.names():
         return backend.use(Bundle.open(Path(model)))

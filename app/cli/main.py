@@ -15,9 +15,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (serve.up, serve.serve, diagnose.diagnose, images.classify, images.embed):
-    app.command()(command)
-for command in (train.train, train.export, evaluate.evaluate):
+for command in (
+    serve.up,
+    serve.serve,
+    diagnose.diagnose,
+    images.classify,
+    images.embed,
+    train.train,
+    train.export,
+    evaluate.evaluate,
+):
     app.command()(command)
 app.add_typer(models.app, name="models")
 app.add_typer(slides.app, name="slides")

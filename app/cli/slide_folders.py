@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from curvelens.models.errors import NotFoundError
@@ -11,16 +12,32 @@ from curvelens.models.images.sources import ImageSource, find_images, readable
 OVERLAY_SUFFIX = ".overlay.jpg"
 
 
-def find_slides(paths: Sequence[Path]) -> dict[str, list[ImageSource]]:
-    """The photos of each slide, by its name. Photos that share a folder share a slide.
+@dataclass(frozen=True)
+class FoundSlides:
+    photos: dict[str, list[ImageSource]]
+    """By the slide's name."""
+    is_one_slide: bool
+    """False for a folder of slides, even one that happens to hold a single slide."""
 
-    Named files are kept apart by folder too: `day/*/*.jpg` must never pool several patients into one verdict.
-    """
+
+def find_slides(paths: Sequence[Path]) -> FoundSlides:
+    """Each folder that holds photos is a slide, and so are all the files that are named one by one."""
     photos: dict[Path, list[ImageSource]] = defaultdict(list)
-    for photo in find_images(paths):
+    named = [path for path in paths if not path.is_dir()]
+    for photo in find_images(named):
+        photos[_absolute(named[0]).parent].append(ImageSource.from_path(photo))
+    for photo in find_images(path for path in paths if path.is_dir()):
         if not photo.name.endswith(OVERLAY_SUFFIX):
-            photos[Path(os.path.normpath(photo.absolute())).parent].append(ImageSource.from_path(photo))
+            photos[_absolute(photo).parent].append(ImageSource.from_path(photo))
     if not photos:
         raise NotFoundError(f"There are no photos in {', '.join(map(str, paths))}.")
     root = os.path.commonpath([folder.parent for folder in photos])
-    return {readable(folder.relative_to(root)): files for folder, files in photos.items()}
+    return FoundSlides(
+        {readable(folder.relative_to(root)): files for folder, files in photos.items()},
+        is_one_slide=len(photos) == 1 and (bool(named) or _absolute(paths[0]) in photos),
+    )
+
+
+def _absolute(path: Path) -> Path:
+    """Links are not followed: a slide is named after the folder that the user sees."""
+    return Path(os.path.normpath(path.absolute()))

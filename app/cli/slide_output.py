@@ -40,10 +40,10 @@ def write_report(diagnosis: Diagnosis, photos: Sequence[ImageSource], stem: Path
 
 def write_overlays(diagnosis: Diagnosis, photos: Sequence[ImageSource], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for photo, result in zip(photos, diagnosis.results, strict=True):
+    for number, (photo, result) in enumerate(zip(photos, diagnosis.results, strict=True), 1):
         if isinstance(result, FieldReading):
             overlay = FieldPhoto(result, _open(photo)).overlay(diagnosis.near_miss_threshold)
-            (folder / f"{Path(photo.name).name}{OVERLAY_SUFFIX}").write_bytes(encode(overlay, "jpeg"))
+            (folder / f"{number:02}-{Path(photo.name).stem}{OVERLAY_SUFFIX}").write_bytes(encode(overlay, "jpeg"))
 
 
 def _open(photo: ImageSource) -> Image.Image:

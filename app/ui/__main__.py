@@ -4,5 +4,6 @@ from streamlit import net_util
 from streamlit.web.cli import main
 
 if __name__ == "__main__":
-    net_util.get_external_ip = lambda: None  # Any page with a foreign origin could set the look-up off.
+    # Any page with a foreign origin could set the look-up off.
+    net_util.get_external_ip = lambda: None  # type: ignore[assignment]
     main()

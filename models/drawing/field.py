@@ -34,7 +34,7 @@ def draw_field(rng: Generator, *, infected: int = 0, width: int = 1200, height: 
     for centre in centres[:infected]:
         stamps.press(pixels, stamps.ring(rng), *(centre + rng.uniform(-7, 7, 2)))
     for x, y in gaps(rng.uniform(0, (width, height), (40, 2)), centres, 0.7 * _DIAMETER):
-        stamps.press(pixels, stamps.platelet(rng), x, y)
+        stamps.press(pixels, 0.5 * stamps.platelet(rng).clip(0), x, y)
     photo = cv2.GaussianBlur(pixels, (0, 0), 0.7) + rng.normal(0, 1.2, (height, width, 1))
     return DrawnField(photo.clip(0, 255).astype(np.uint8), np.column_stack([centres, diameters]).astype(np.float32))
 

@@ -22,6 +22,8 @@ _FADE = np.clip((SIDE / 2 - np.hypot(_X, _Y)) / 4, 0, 1)[..., None]
 # Relative density in red, green and blue.
 _CHROMATIN = (0.4, 1.0, 0.4)
 _CYTOPLASM = ((1.0, 0.8, 0.15), (0.7, 1.0, 0.3), (0.45, 1.0, 0.45))
+_PIGMENT = (0.7, 0.9, 1.1)
+_DEPOSIT = (_CHROMATIN, (0.55, 1.0, 0.35), (0.8, 1.0, 0.4), (0.3, 1.0, 0.6))
 _PLATELET = ((0.35, 1.0, 0.3), (0.7, 1.0, 0.2), (0.95, 1.0, 0.1))
 _DIRT = ((1.0, 1.0, 1.0), (0.9, 1.0, 0.8), (0.6, 0.9, 1.1), (1.0, 0.9, 0.55), (0.75, 1.0, 0.7))
 
@@ -37,7 +39,7 @@ def press(image: Pixels, stamp: Stamp, x: float, y: float) -> None:
 def vary(stamp: Stamp, rng: Generator) -> Stamp:
     """Turned, resized, and stained a little otherwise."""
     matrix = cv2.getRotationMatrix2D(((SIDE - 1) / 2,) * 2, rng.uniform(0, 360), log_uniform(rng, 0.65, 1.05))
-    tint = log_uniform(rng, 0.55, 1.1) * np.exp(rng.normal(0, 0.12, 3))
+    tint = log_uniform(rng, 0.75, 1.15) * np.exp(rng.normal(0, 0.12, 3))
     return np.asarray(cv2.warpAffine(stamp, matrix, (SIDE, SIDE)) * tint, np.float32)
 
 
@@ -67,6 +69,22 @@ def ring(rng: Generator) -> Stamp:
     return np.asarray(stamp * _FADE, np.float32)
 
 
+def grown_parasite(rng: Generator) -> Stamp:
+    """A trophozoite, schizont or gametocyte: ragged cytoplasm with chromatin and grains of brown pigment."""
+    radius = rng.uniform(8.5, 15)
+    outline = 1 - np.hypot(_X * rng.uniform(1, 1.6), _Y) / radius + rng.uniform(0.05, 0.35) * _grain(rng, 2)
+    body = (3 * outline).clip(0, 1) * (1 + 0.3 * _grain(rng, 1)).clip(0)
+    stamp = _tinted(body * rng.uniform(0.25, 0.8), _CYTOPLASM[rng.integers(3)], rng)
+    nuclei = 1 if rng.random() < 0.7 else rng.integers(4, 14)
+    chromatin = np.max(
+        [_blob(x, y, rng.uniform(1.3, 2.6)) for x, y in rng.normal(0, radius / 2.6, (nuclei, 2))], axis=0
+    )
+    stamp += _tinted(chromatin * rng.uniform(0.3, 1), _CHROMATIN, rng)
+    stamp += _tinted((_grain(rng, 0.6) - 1).clip(0) * body * rng.uniform(0, 0.5), _PIGMENT, rng)
+    side = round(SIDE * rng.uniform(1.1, 1.6))
+    return np.asarray(cv2.resize(np.rot90(stamp * _FADE, int(rng.integers(4))), (side, side)), np.float32)
+
+
 def platelet(rng: Generator) -> Stamp:
     """A grainy purple body a quarter of a cell wide, often in a pale halo where it presses on a cell."""
     radius = rng.uniform(4, 8.5)
@@ -77,8 +95,20 @@ def platelet(rng: Generator) -> Stamp:
     return np.asarray((stamp - _tinted(halo, (0.5, 1, 0.6), rng)) * _FADE, np.float32)
 
 
+def deposit(rng: Generator) -> Stamp:
+    """A speck, a rod or a few grains of stain. It has chromatin's colour, but is fainter and has no cytoplasm."""
+    shape = np.zeros((SIDE, SIDE), np.float32)
+    for start in rng.normal(0, 3.5, (rng.choice([1, 1, 2, 3]), 2)):
+        heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.3, rng.choice([1, 2, 3, 4, 6, 9])).cumsum()
+        path = start + np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
+        radius = rng.uniform(1, 2.3 if len(path) < 4 else 1.8)
+        shape = np.maximum(shape, np.max([_blob(x, y, radius) for x, y in path], axis=0) * rng.uniform(0.6, 1))
+    soft = cv2.GaussianBlur(shape, (0, 0), rng.uniform(0.4, 1)) * _FADE[..., 0]
+    return _tinted(soft * rng.uniform(0.25, 0.85), _DEPOSIT[rng.integers(len(_DEPOSIT))], rng)
+
+
 def debris(rng: Generator) -> Stamp:
-    """Stain deposit or dirt: specks, a scatter of grains, a streak, dust out of focus, or a refractile bubble."""
+    """Dirt: specks, a scatter of grains, a streak, dust out of focus, or a refractile bubble."""
     kind = rng.integers(6)
     shape = np.zeros((SIDE, SIDE), np.float32)
     if kind <= 1:
@@ -95,11 +125,10 @@ def debris(rng: Generator) -> Stamp:
         shape = 0.5 * np.exp(-(_X**2 + _Y**2) / (2 * rng.uniform(2, 5) ** 2))
     else:
         radius = rng.uniform(1.5, 5)
-        shape = 0.7 * _blob(0, 0, radius + 1.3) - _blob(*rng.normal(0, 0.4, 2), radius)
+        x, y = rng.normal(0, 0.4, 2)
+        shape = 0.7 * _blob(0, 0, radius + 1.3) - _blob(x, y, radius)
     if rng.random() < 0.3:  # Grit bends light, and so has a bright edge.
         shape = shape - 0.6 * cv2.GaussianBlur(shape, (0, 0), 2)
-    if rng.random() < 0.2:  # Deposit has the parasite's own colour, but is fainter.
-        return _tinted(shape * rng.uniform(0.1, 0.35), _CHROMATIN, rng)
     return _tinted(shape * log_uniform(rng, 0.15, 1.2), _DIRT[rng.integers(len(_DIRT))], rng)
 
 
@@ -107,7 +136,8 @@ def white_cell(rng: Generator) -> Stamp:
     """A leukocyte: one to four dark lobes in pale, grainy cytoplasm."""
     body = _blob(0, 0, rng.uniform(11, 14))
     lobes = int(rng.integers(1, 5))
-    nucleus = np.max([_blob(*rng.normal(0, 1.2 * lobes, 2), 2 + 9 / lobes**0.8) for _ in range(lobes)], axis=0) * body
+    centres = rng.normal(0, 1.2 * lobes, (lobes, 2))
+    nucleus = np.max([_blob(x, y, 2 + 9 / lobes**0.8) for x, y in centres], axis=0) * body
     shape = body * rng.uniform(0.1, 0.5) + nucleus * rng.uniform(0.9, 2.2)
     stamp = _tinted(shape * (1 + 0.12 * _grain(rng, 0.6)), _PLATELET[rng.integers(3)], rng)
     return np.asarray(cv2.resize(stamp, (3 * SIDE, 3 * SIDE)), np.float32)

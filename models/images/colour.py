@@ -22,7 +22,8 @@ def to_rgb(file: ImageFile.ImageFile, data: bytes) -> Image.Image:
     elif file.mode in _DEEP_GREY_MODES:
         image = Image.fromarray(_to_eight_bits(np.asarray(file)))
     elif file.mode == "CMYK" and (profile := file.info.get("icc_profile")):
-        image = ImageCms.profileToProfile(file, io.BytesIO(profile), ImageCms.createProfile("sRGB"), 0, "RGB") or file
+        screen = ImageCms.createProfile("sRGB")
+        image = ImageCms.profileToProfile(file, io.BytesIO(profile), screen, outputMode="RGB") or file
 
     image.load()
     if image.has_transparency_data:
@@ -61,4 +62,4 @@ def _to_eight_bits(samples: NDArray[Any]) -> NDArray[np.uint8]:
     else:
         white = next((2.0**bits - 1 for bits in _SENSOR_DEPTHS if brightest < 2**bits), brightest)
     scaled = np.multiply(samples, 255 / white, dtype=np.float32)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return np.asarray(np.rint(scaled, out=scaled).clip(0, 255, out=scaled), np.uint8)

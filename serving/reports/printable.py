@@ -13,7 +13,7 @@ from curvelens.serving.smears.results import Diagnosis, FieldReading
 
 _MOST_CLOSE_UPS = 120
 _OVERLAY_SIDE = 1000
-_TEMPLATE = jinja2.Template(
+_TEMPLATE: jinja2.Template = jinja2.Template(
     (resources.files(__package__) / "report.html").read_text(encoding="utf-8"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
@@ -24,7 +24,7 @@ def render_report(diagnosis: Diagnosis, photo: Callable[[int], Image.Image], *, 
     """`photo` gives the image for a place in the results. One is held at a time."""
     checked = sorted(diagnosis.cells_to_check(), key=lambda each: not each.cell.infected)
     shown = checked[:_MOST_CLOSE_UPS]
-    overlays, close_ups = {}, {}
+    overlays, close_ups = dict[int, str](), dict[str, str]()
     for place, result in enumerate(diagnosis.results):
         if isinstance(result, FieldReading) and result.counted:
             field = FieldPhoto(result, photo(place))

@@ -37,7 +37,7 @@ def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
             each.details.patient,
             *(getattr(each, count) for count in _COUNTS),
             *dict(each.parasitaemia).values(),
-            each.parasites_per_ul and each.parasites_per_ul.value,
+            each.parasites_per_ul.value if each.parasites_per_ul else None,
             "; ".join(result.name for result in each.results if isinstance(result, Failure) or not result.counted),
             each.model_hash,
         )

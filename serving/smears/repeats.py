@@ -57,7 +57,7 @@ def _signatures(points: Points) -> Points:
 
 def _coincide(points: Points, signatures: Points, others: Points, other_signatures: Points) -> bool:
     _, partners = KDTree(other_signatures).query(signatures)
-    for mirrored in (points, points * np.float32([-1, 1])):
+    for mirrored in (points, points * np.array([-1, 1], np.float32)):
         move, _ = cv2.estimateAffinePartial2D(
             mirrored, others[partners], ransacReprojThreshold=_TOLERANCE, maxIters=300
         )

@@ -25,7 +25,7 @@ def reframe(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
         return np.ascontiguousarray(np.rot90(image, quarter_turns))
     angle = rng.uniform(0, 360) if settings.rotate else 0
     zoom = 1 + settings.zoom * rng.uniform(-1, 1)
-    matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, zoom)
+    matrix = np.asarray(cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, zoom), float)
     matrix[:, 2] += settings.zoom / 2 * rng.uniform(-1, 1, 2) * (width, height)
     return np.asarray(cv2.warpAffine(image, matrix, (width, height)), np.uint8)
 

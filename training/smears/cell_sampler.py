@@ -1,7 +1,9 @@
 """The cell model's diet. Every source of cells appears both infected and healthy, so no lab predicts the label."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 
 import cv2
 import numpy as np
@@ -22,8 +24,8 @@ from curvelens.training.smears.sources import Sources
 
 Sample = tuple[Pixels, int]
 
-_FIELD_COLOUR = 0.35
-_DIRTY_SHARE = 0.45
+_FIELD_COLOUR = 0.28
+_DIRTY_SHARE = 0.55
 _EMPTY_DEVIATION = 4
 
 
@@ -58,26 +60,27 @@ class CellSampler:
         healthy = [cell for lab in sources.labs for cell in _favour_blemished(cells_of(lab, HEALTHY))]
         # Rings are the hardest stage to see, and the commonest in patients.
         infected = cells_of(self._real_fields, *INFECTED) + cells_of(self._real_fields, "ring")
-        laid_healthy, laid_infected = cells_of(sources.mosaics, HEALTHY), cells_of(sources.mosaics, *INFECTED)
+        laid_healthy = _favour_blemished(cells_of(sources.mosaics, HEALTHY))
+        laid_infected = cells_of(sources.mosaics, *INFECTED)
         self._white = cells_of(self._real_fields, WHITE_CELL)
         self._gaps = _gaps_in([*self._real_fields, *sources.mosaics])
         self._parasites, self._blemishes = sources.cutouts.parasites(), sources.cutouts.blemishes()
 
         diet: list[tuple[float, Callable[[Generator], Sample]]] = [
             (30, self._cutout),
-            (21, lambda rng: (self._in_field(healthy, rng), UNINFECTED)),
-            (15, lambda rng: (self._in_field(laid_healthy, rng), UNINFECTED)),
-            (10, lambda rng: (self._in_field(laid_infected, rng), PARASITIZED)),
-            (6 * bool(infected), lambda rng: (self._in_field(infected, rng), PARASITIZED)),
-            (7, lambda rng: (self._in_field(healthy, rng, infect=True), PARASITIZED)),
+            (20, lambda rng: (self._in_field(healthy, rng), UNINFECTED)),
+            (17, lambda rng: (self._in_field(laid_healthy, rng), UNINFECTED)),
+            (9, lambda rng: (self._in_field(laid_infected, rng), PARASITIZED)),
+            (7 * bool(infected), lambda rng: (self._in_field(infected, rng), PARASITIZED)),
+            (6, lambda rng: (self._in_field(healthy, rng, infect=True), PARASITIZED)),
             (2, lambda rng: (self._in_field(laid_healthy, rng, infect=True), PARASITIZED)),
             (9, lambda rng: (self.not_one_cell(rng), OTHER)),
         ]
         self._makers = [maker for _, maker in diet]
-        self._shares = np.cumsum([share for share, _ in diet])
+        self._shares = list(accumulate(share for share, _ in diet))
 
     def sample(self, rng: Generator) -> Sample:
-        return self._makers[np.searchsorted(self._shares, rng.uniform(0, self._shares[-1]), "right")](rng)
+        return self._makers[bisect(self._shares, rng.uniform(0, self._shares[-1]))](rng)
 
     def not_one_cell(self, rng: Generator) -> Pixels:
         kind = rng.random()
@@ -104,8 +107,7 @@ class CellSampler:
         image = cell.field.cut(cell.x + dx, cell.y + dy, ratio * cell.diameter, self._size, rng.uniform(0, 360))
         width = self._size / ratio
         if infect:
-            lifted = self._parasites and rng.random() < 0.6
-            self._press(image, _varied(self._parasites, rng) if lifted else stamps.ring(rng), (0, 0.27), width, rng)
+            self._infect(image, width, rng)
         if rng.random() < _DIRTY_SHARE:
             for _ in range(rng.integers(1, 4)):
                 self._soil(image, width, rng)
@@ -114,14 +116,25 @@ class CellSampler:
         image = degrade(recolour(image, _FIELD_COLOUR * rng.random() ** 0.5, rng), rng, blur=1.3)
         return image[:, ::-1] if rng.random() < 0.5 else image
 
+    def _infect(self, image: Pixels, width: float, rng: Generator) -> None:
+        kind = rng.random()
+        if kind < 0.2:
+            self._press(image, stamps.grown_parasite(rng), (0, 0.12), width, rng)
+        elif kind < 0.6 and self._parasites:
+            self._press(image, _varied(self._parasites, rng), (0, 0.3), width, rng)
+        else:
+            self._press(image, stamps.ring(rng), (0, 0.27), width, rng)
+
     def _soil(self, image: Pixels, width: float, rng: Generator) -> None:
         kind = rng.random()
-        if kind < 0.25:
+        if kind < 0.18:
             self._press(image, stamps.platelet(rng), (0 if rng.random() < 0.25 else 0.45, 0.7), width, rng)
-        elif kind < 0.45 and self._blemishes:
-            self._press(image, 1.3 * _varied(self._blemishes, rng), (0, 0.55), width, rng)
-        elif kind < 0.5 and self._parasites:  # A neighbour's parasite is not this cell's.
+        elif kind < 0.35 and self._blemishes:
+            self._press(image, 1.2 * _varied(self._blemishes, rng), (0, 0.55), width, rng)
+        elif kind < 0.39 and self._parasites:  # A neighbour's parasite is not this cell's.
             self._press(image, _varied(self._parasites, rng), (0.7, 0.85), width, rng)
+        elif kind < 0.72:
+            self._press(image, stamps.deposit(rng), (0, 0.45), width, rng)
         else:
             self._press(image, stamps.debris(rng), (0, 0.55), width, rng)
 

@@ -13,37 +13,46 @@ from curvelens.training.data.labelled import LabelledImages
 PARASITIZED, UNINFECTED, OTHER = 0, 1, 2
 """The cell model's classes. The first two follow the class folders' alphabetical order."""
 
-_VISIBLE = 0.3
-_BOLD = 0.55
-_BLEMISH = 0.14
+# The optical density of a cell's darkest mark, in green light.
+_BLEMISH, _VISIBLE, _BOLD, _CHROMATIN = 0.14, 0.35, 0.55, 0.75
+_RING_AREA = 45
 
 
 @dataclass(frozen=True)
 class Cutouts:
     images: LabelledImages
     contrast: NDArray[np.float32]
+    marked_area: NDArray[np.float32]
 
     @classmethod
     def measure(cls, images: LabelledImages) -> "Cutouts":
-        darkest = [cv2.blur(_marks(image)[..., 1], (2, 2)).max() for image in images.pixels]
-        return cls(images, np.array(darkest, np.float32))
+        def contrast_and_area(image: Pixels) -> tuple[float, int]:
+            green = _marks(image)[..., 1]
+            darkest = float(cv2.blur(green, (2, 2)).max())
+            return darkest, int(np.sum(green > max(_BLEMISH, darkest / 4)))
+
+        return cls(images, *np.array(list(map(contrast_and_area, images.pixels)), np.float32).T)
 
     @property
     def infected(self) -> NDArray[np.bool_]:
         return np.asarray(self.images.labels == PARASITIZED)
 
     @property
-    def believable(self) -> NDArray[np.intp]:
-        """All but the cells that are labelled parasitized and show nothing, having lost the parasite to the cut."""
-        return np.flatnonzero(~self.infected | (self.contrast > _VISIBLE))
+    def believable(self) -> NDArray[np.bool_]:
+        """The cells whose label is beyond doubt, as it must be where one false alarm in 300 is too many.
+
+        A parasite must be as dense as chromatin, or as large as a ring: a faint dot could as well be stain.
+        A bold mark on a healthy cell is trusted only from a donor who has no infected cell at all.
+        """
+        parasite = (self.contrast > _CHROMATIN) | ((self.contrast > _VISIBLE) & (self.marked_area >= _RING_AREA))
+        from_donor = ~np.isin(self.images.groups, self.images.groups[self.infected])
+        return np.where(self.infected, parasite, from_donor | (self.contrast < _BOLD))
 
     def parasites(self) -> list[stamps.Stamp]:
-        return self._lifted(self.infected & (self.contrast > _BOLD))
+        return self._lifted(self.believable & self.infected & (self.contrast > _BOLD))
 
     def blemishes(self) -> list[stamps.Stamp]:
-        """Marks on healthy cells. A bold one is trusted only from a donor who has no infected cell at all."""
-        from_donor = ~np.isin(self.images.groups, self.images.groups[self.infected])
-        return self._lifted(~self.infected & (self.contrast > _BLEMISH) & (from_donor | (self.contrast < _BOLD)))
+        return self._lifted(self.believable & ~self.infected & (self.contrast > _BLEMISH))
 
     def _lifted(self, chosen: NDArray[np.bool_]) -> list[stamps.Stamp]:
         return [stamps.lift(_marks(self.images.pixels[place])) for place in np.flatnonzero(chosen)]

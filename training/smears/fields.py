@@ -29,7 +29,7 @@ class Field:
 
     def cut(self, x: float, y: float, side: float, size: int, angle: float = 0) -> Pixels:
         """The square of `side` around a point, turned by `angle` degrees, as `size` × `size` pixels."""
-        matrix = cv2.getRotationMatrix2D((x - 0.5, y - 0.5), angle, size / side)
+        matrix = np.asarray(cv2.getRotationMatrix2D((x - 0.5, y - 0.5), angle, size / side), float)
         matrix[:, 2] += (size / 2 - x, size / 2 - y)
         return np.asarray(cv2.warpAffine(self.pixels, matrix, (size, size)), np.uint8)
 

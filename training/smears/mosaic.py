@@ -21,7 +21,7 @@ _RADIUS, _ANGLE = np.hypot(_X, _Y), np.arctan2(_Y, _X)
 
 def mosaics(cutouts: Cutouts, rng: Generator) -> list[Field]:
     """Fields that together hold each believable cut-out once."""
-    waiting = rng.permutation(cutouts.believable)
+    waiting = rng.permutation(np.flatnonzero(cutouts.believable))
     fields = []
     while len(waiting):
         centres = _scatter(rng)[: len(waiting)]

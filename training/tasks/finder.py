@@ -37,6 +37,7 @@ _TILES_PER_FIELD = 20
 _SOURCE_DIAMETER = 28
 _WHOLE = 0.45
 """A cell counts when its middle lies this many diameters inside the photo's edge and the eyepiece's rim."""
+_NO_CELLS = np.zeros((0, 3), np.float32)
 _Y, _X = np.mgrid[:_TILE, :_TILE].astype(np.float32) + 0.5
 _AWAY_FROM_EDGE = np.pad(np.ones((_TILE // STRIDE - 4,) * 2, np.float32), 2)
 
@@ -82,11 +83,11 @@ class FinderTask:
         return {"recall": recall, "precision": precision, "score": (recall + precision) / 2}
 
     def _tile(self, rng: Generator) -> Tile:
-        if rng.random() < 0.08:
-            nothing = draw_maps(np.zeros((0, 3), np.float32), _TILE)
-            return recolour(outsider(self._other_photos, _TILE, rng), 0.2, rng), nothing, _AWAY_FROM_EDGE
         pool = self._pools[rng.choice(len(self._pools), p=self._shares)]
         field = pool[rng.integers(len(pool))]
+        if (kind := rng.random()) < 0.14:
+            empty = outsider(self._other_photos, _TILE, rng) if kind < 0.06 else _far_out_of_scale(field, rng)
+            return recolour(empty, 0.3, rng), draw_maps(_NO_CELLS, _TILE), _AWAY_FROM_EDGE
         pixels, circles, counted = _view(field, rng)
         if rng.random() < 0.3:
             pixels, inside_rim = _through_eyepiece(pixels, circles, rng)
@@ -113,6 +114,18 @@ def _view(field: Field, rng: Generator) -> tuple[Pixels, Circles, NDArray[np.boo
     near = (np.abs(centres - _TILE / 2) < _TILE / 2 + 10).all(axis=1)
     pixels = np.asarray(cv2.warpAffine(field.pixels, matrix, (_TILE, _TILE)), np.uint8)
     return pixels, circles[near], (whole & field.marks.red)[near]
+
+
+def _far_out_of_scale(field: Field, rng: Generator) -> Pixels:
+    """Serving learns a photo's magnification from where the finder sees cells, so here it must see none."""
+    if rng.random() < 0.25:
+        x, y = rng.uniform(0.2, 0.8, 2) * field.pixels.shape[1::-1]
+        return field.cut(x, y, _TILE * _SOURCE_DIAMETER / log_uniform(rng, 70, 200), _TILE, rng.uniform(0, 360))
+    tiny = field.scaled(log_uniform(rng, 1.5, 6.5) / _SOURCE_DIAMETER).pixels
+    pixels = np.pad(tiny, ((0, _TILE), (0, _TILE), (0, 0)), "symmetric")[:_TILE, :_TILE]
+    if rng.random() < 0.5:
+        pixels, _ = _through_eyepiece(pixels, _NO_CELLS, rng)
+    return _unevenly_lit(np.ascontiguousarray(pixels), rng)
 
 
 def _through_eyepiece(pixels: Pixels, circles: Circles, rng: Generator) -> tuple[Pixels, NDArray[np.bool_]]:

@@ -28,14 +28,15 @@ def diagnose(
     home: Home = None,
     device: DeviceName = None,
 ) -> None:
-    """Read thin blood smears. Photos that share a folder are one slide."""
+    """Read thin blood smears. Each folder of photos is one slide."""
     from curvelens.app.cli.slide_output import print_diagnosis, write_overlays, write_report
     from curvelens.models.validation import checked
     from curvelens.serving.reports.tables import slide_table
     from curvelens.serving.reports.wording import DISCLAIMER
-    from curvelens.serving.smears.results import SmearOptions
+    from curvelens.serving.smears.results import Diagnosis, SmearOptions
 
-    slides, diagnoses = find_slides(paths), []
+    found, diagnoses = find_slides(paths), list[Diagnosis]()
+    slides = found.photos
     if len(slides) > 1 and (name or patient or red_cell_count or haematocrit):
         raise InputError(f"These photos are of {len(slides)} slides. A name, patient or blood count belongs to one.")
     given = {"patient": patient, "lab": lab, "red_cell_count": red_cell_count, "haematocrit": haematocrit}
@@ -51,7 +52,8 @@ def diagnose(
                 write_overlays(diagnoses[-1], photos, overlays / folder)
 
     if as_json:
-        print("\n".join(diagnosis.model_dump_json() for diagnosis in diagnoses))
+        objects = ",".join(diagnosis.model_dump_json() for diagnosis in diagnoses)
+        print(objects if found.is_one_slide else f"[{objects}]")
     elif as_csv:
         sys.stdout.buffer.write(slide_table(diagnoses).to_csv().encode())
     else:

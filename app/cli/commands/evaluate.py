@@ -69,7 +69,7 @@ def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation"
 def _print_counts(evaluation: "Evaluation") -> None:
     print(f"\n{evaluation.images:,} images. The intervals resample {evaluation.groups:,} groups.\n")
     answers = next(iter(evaluation.confusion.values()))
-    rows = [(truth, *counts.values()) for truth, counts in evaluation.confusion.items()]
+    rows = [[truth, *map(str, counts.values())] for truth, counts in evaluation.confusion.items()]
     output.print_table(Table(("truth \\ answer", *answers), rows))
     for failure in evaluation.unread:
         print(output.printable(f"Could not use {failure.name}: {failure.error.message}"))

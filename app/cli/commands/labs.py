@@ -28,7 +28,7 @@ def fit(
     """Measure a lab's false-alarm rate, for `diagnose --lab NAME`. The slides are not kept."""
     from curvelens.serving.smears.results import SmearOptions
 
-    slides, ids = find_slides(paths), list[str]()
+    slides, ids = find_slides(paths).photos, list[str]()
     with connect(url, home) as backend, output.progress() as tell, ExitStack() as afterwards:
         options = SmearOptions(model=choose_model(backend, model))
         for photos in slides.values():

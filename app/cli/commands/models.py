@@ -20,8 +20,8 @@ def list_models(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None,
     with connect(url, home) as backend:
         listing = backend.models()
     rows = [(each.name, each.space, each.precision, each.provider, each.card.summary) for each in listing.models]
-    rows += [(each.name, "", "", "", each.error.message) for each in listing.unusable]
-    table = Table(("name", "space", "precision", "provider", "about"), rows)
+    unusable = [(each.name, "", "", "", each.error.message) for each in listing.unusable]
+    table = Table(("name", "space", "precision", "provider", "about"), [*rows, *unusable])
     output.show(listing, table, as_json=as_json, as_csv=as_csv)
 
 

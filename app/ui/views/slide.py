@@ -1,5 +1,6 @@
 """One slide: its verdict, its details, and what can be taken away."""
 
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
@@ -44,7 +45,7 @@ def _figures(slide: Slide) -> None:
 
 def _toolbar(slide: Slide) -> None:
     files = client().slide_files
-    downloads = {
+    downloads: dict[str, tuple[Callable[[], str | bytes], str, str]] = {
         "Printable report": (partial(files.report, slide.id), "html", "text/html"),
         "CSV": (partial(files.cell_table, slide.id), "csv", "text/csv"),
         "JSON": (slide.model_dump_json, "json", "application/json"),

@@ -1,0 +1,54 @@
+# Each target sets up what it needs, in a virtual environment inside the checkout.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test lint gpu train-setup bench
+
+run: $(VENV)/base.done  ## Start the API and the page. Pass options as ARGS="--port 9000".
+	$(BIN)/curvelens up $(ARGS)
+
+test: $(VENV)/dev.done
+	$(BIN)/python -m pytest $(ARGS)
+
+# mypy and the import rules see the four folders under their installed names, through a link.
+lint: $(VENV)/dev.done
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p $(VENV)/source/curvelens
+	ln -sfn $(foreach folder,models serving training app,"$(CURDIR)/$(folder)") $(VENV)/source/curvelens/
+	cd $(VENV)/source && ../bin/mypy --config-file "$(CURDIR)/pyproject.toml" $(foreach folder,models serving training app,-p curvelens.$(folder))
+	cd $(VENV)/source && ../bin/lint-imports --config "$(CURDIR)/pyproject.toml" --no-cache
+
+train-setup: $(VENV)/train.done
+
+bench: $(VENV)/train.done  ## Needs CURVELENS_DATA: see docs/results.md.
+	$(BIN)/python -m benchmarks.cells
+	$(BIN)/python -m benchmarks.start_up
+	$(BIN)/python -m benchmarks.smears
+
+# The CPU and GPU builds share their files, so both go before the GPU build comes.
+gpu: $(VENV)/base.done
+	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu faiss-cpu faiss-gpu
+	$(INSTALL) --group gpu
+	touch $(VENV)/gpu.chosen
+
+# Installing curvelens brings the CPU build back.
+KEEP_GPU = if [ -e $(VENV)/gpu.chosen ]; then $(MAKE) gpu; fi
+
+$(VENV)/base.done: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --upgrade 'pip>=25.1'
+	$(INSTALL) --editable .
+	touch $@
+	$(KEEP_GPU)
+
+$(VENV)/train.done: $(VENV)/base.done
+	$(INSTALL) --editable '.[train]'
+	touch $@
+	$(KEEP_GPU)
+
+$(VENV)/dev.done: $(VENV)/train.done
+	$(INSTALL) --group dev
+	touch $@
