@@ -58,7 +58,7 @@ def _page_options(settings: Settings) -> list[str]:
         "server.maxUploadSize": MAX_IMAGE_BYTES // 10**6,
         "browser.gatherUsageStats": False,
         "client.showErrorDetails": "none",
-        "client.showErrorLinks": False,
+        "client.showErrorLinks": "false",
         "client.toolbarMode": "minimal",
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",

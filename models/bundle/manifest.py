@@ -23,9 +23,15 @@ class GraphFiles(Strict):
 
 
 class SmearSettings(Strict):
-    """What a model needs to read whole fields. The thresholds apply to the probability of `parasitized`."""
+    """What a model needs to read whole fields.
+
+    The graph's odds assume that half of all cells are infected. `odds_scale` and `odds_shift` turn their logarithm
+    into that for a cell in a field, where very few are, and the thresholds apply to the probability that results.
+    """
 
     finder: GraphFiles
+    odds_scale: PositiveFloat
+    odds_shift: float
     flag_threshold: Share
     near_miss_threshold: Share
     false_alarm_rate: Share

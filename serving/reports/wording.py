@@ -11,7 +11,7 @@ VERDICTS = {
     "none_detected": "None detected",
     "insufficient": "Too few cells",
 }
-DECISIONS = {"infected": "Infected", "gametocyte": "Gametocyte", "healthy": "Healthy", "not_a_cell": "Not a red cell"}
+DECISIONS = {"infected": "Infected", "gametocyte": "Gametocyte", "healthy": "Healthy", "not_a_cell": "No red cell"}
 
 
 def figures(diagnosis: Diagnosis) -> dict[str, str]:
@@ -41,7 +41,7 @@ def remarks(result: FieldReading | Failure) -> list[str]:
 
 def finding(cell: Cell) -> str:
     """The model's word on a cell."""
-    return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.1%}"
+    return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.0%}"
 
 
 def _with_interval(parasitaemia: Parasitaemia) -> str:

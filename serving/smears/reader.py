@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy.special import expit
 
 from curvelens.models.bundle.manifest import Manifest, SmearSettings
 from curvelens.models.bundle.runtime import Session
@@ -55,7 +56,8 @@ class FieldReader:
         circles[:, 2] = circles[:, 2].clip(0.85 * usual, 1.4 * usual)
         size = self.manifest.input_size[0]
         crops = np.stack([np.asarray(cut_cell(picture.image, x, y, d, size)) for x, y, d in circles.tolist()])
-        probabilities, familiarity = score_cells(self.encoder, crops)
+        log_odds, familiarity = score_cells(self.encoder, crops)
+        probabilities = expit(self.settings.odds_scale * log_odds + self.settings.odds_shift)
         red = familiarity >= (self.manifest.familiarity_threshold or 0)
         if red.mean() < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
             raise _no_smear()

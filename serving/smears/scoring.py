@@ -11,7 +11,7 @@ from curvelens.serving.batching import BATCH_SIZE
 
 Scores = NDArray[np.float32]
 
-_SUSPICIOUS = 0.3
+_SUSPICIOUS = -1.0
 
 
 def cut_cell(image: Image.Image, x: float, y: float, diameter: float, size: int) -> Image.Image:
@@ -22,23 +22,20 @@ def cut_cell(image: Image.Image, x: float, y: float, diameter: float, size: int)
 
 
 def score_cells(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
-    """Each cell's probability of being infected, and of being a red cell at all.
+    """Each cell's log odds of being infected, and its probability of being a red cell at all.
 
     One look clears most cells. The rest are seen three more ways, since a speck seldom passes for a parasite in all.
     """
-    probability, familiarity = _look(encoder, crops)
-    if (suspicious := probability >= _SUSPICIOUS).any():
+    log_odds, familiarity = _look(encoder, crops)
+    if (suspicious := log_odds >= _SUSPICIOUS).any():
         again = crops[suspicious]
         views = (again[:, ::-1, ::-1], again.swapaxes(1, 2), again.swapaxes(1, 2)[:, ::-1])
-        looks = np.stack([probability[suspicious], *(_look(encoder, view)[0] for view in views)]).clip(1e-6, 1 - 1e-6)
-        probability[suspicious] = 1 / (1 + np.exp(np.log(1 / looks - 1).mean(axis=0)))
-    return probability, familiarity
+        log_odds[suspicious] = np.mean([log_odds[suspicious], *(_look(encoder, view)[0] for view in views)], axis=0)
+    return log_odds, familiarity
 
 
 def _look(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
     starts = range(0, len(crops), BATCH_SIZE)
     outputs = [encoder.run(np.ascontiguousarray(crops[start : start + BATCH_SIZE])) for start in starts]
-    return (
-        np.concatenate([output["probabilities"][:, 0] for output in outputs]),
-        np.concatenate([output["familiarity"] for output in outputs]),
-    )
+    infected, healthy = np.log(np.concatenate([output["probabilities"] for output in outputs]).clip(1e-12)).T
+    return infected - healthy, np.concatenate([output["familiarity"] for output in outputs])

@@ -35,9 +35,9 @@ def write_bundle(task: ClassifyTask, finder: FinderTask | None, folder: Path, *,
         threshold = smear = None
         if isinstance(task, CellTask) and finder:
             crops, infected = task.field_cells
-            probabilities, familiarity = score_cells(session, crops)
+            log_odds, familiarity = score_cells(session, crops)
             threshold = calibration.familiarity_threshold(np.concatenate([outputs["familiarity"], familiarity]))
-            smear = calibration.smear_settings(_write_finder(finder, draft), probabilities, infected)
+            smear = calibration.smear_settings(_write_finder(finder, draft), log_odds, infected)
             predicted[outputs["familiarity"] < threshold] = -1
 
         figures = classification_figures(

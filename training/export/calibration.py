@@ -2,17 +2,16 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit, log_softmax
 
 from curvelens.models.bundle.manifest import GraphFiles, SmearSettings
 from curvelens.serving.smears.rule import false_alarm_rate
 from curvelens.serving.smears.scoring import Scores
 
 _CELLS_REFUSED = 0.001
-_FLAGGED_HEALTHY = 0.001
-_LEAST_FALSE_ALARM_RATE = 0.002
-"""Another lab's slides are dirtier, to the model, than those of the labs that it was trained on."""
+_FLAGGED_HEALTHY = 0.002
+_NEAR_MISSES = 0.01
 
 
 def fit_temperature(logits: NDArray[np.float32], labels: NDArray[np.int64]) -> float:
@@ -34,17 +33,31 @@ def familiarity_threshold(familiarity_of_cells: Scores) -> float:
     return float(np.clip(np.quantile(familiarity_of_cells, _CELLS_REFUSED), 0.2, 0.9))
 
 
-def smear_settings(finder: GraphFiles, probabilities: Scores, infected: NDArray[np.bool_]) -> SmearSettings:
+def smear_settings(finder: GraphFiles, log_odds: Scores, infected: NDArray[np.bool_]) -> SmearSettings:
     """The strict operating point. A slide has thousands of healthy cells, so very few of them may be flagged."""
+    scale, shift = fit_field_odds(log_odds, infected)
+    probabilities = expit(scale * log_odds + shift)
     healthy = probabilities[~infected]
-    threshold = float(np.clip(np.quantile(healthy, 1 - _FLAGGED_HEALTHY), 0.5, 0.999))
-    caught = int(np.sum(probabilities[infected] >= threshold))
+    near_miss, flag = np.quantile(healthy, (1 - _NEAR_MISSES, 1 - _FLAGGED_HEALTHY)).clip(0.01, 0.99).tolist()
+    caught = int(np.sum(probabilities[infected] >= flag))
     return SmearSettings(
         finder=finder,
-        flag_threshold=threshold,
-        near_miss_threshold=threshold / 3,
-        false_alarm_rate=max(
-            _LEAST_FALSE_ALARM_RATE, false_alarm_rate(int(np.sum(healthy >= threshold)), len(healthy))
-        ),
+        odds_scale=scale,
+        odds_shift=shift,
+        flag_threshold=flag,
+        near_miss_threshold=near_miss,
+        false_alarm_rate=false_alarm_rate(int(np.sum(healthy >= flag)), len(healthy)),
         sensitivity=(caught + 1) / (int(infected.sum()) + 2),
     )
+
+
+def fit_field_odds(log_odds: Scores, infected: NDArray[np.bool_]) -> tuple[float, float]:
+    """Platt's scale and shift, with his softened labels."""
+    target = np.where(infected, 1 - 1 / (infected.sum() + 2), 1 / ((~infected).sum() + 2))
+
+    def loss(line: NDArray[np.float64]) -> float:
+        fitted = line[0] * log_odds + line[1]
+        return float(np.sum(np.logaddexp(0, fitted) - target * fitted))
+
+    scale, shift = minimize(loss, (1.0, -4.0), bounds=((0.1, 10), (-30, 30))).x
+    return float(scale), float(shift)

@@ -5,14 +5,15 @@ import streamlit as st
 from curvelens.app.client import CellPlace, KeptField, Slide, wording
 from curvelens.app.ui.common import action, client, page_of
 
-_PER_PAGE = 18
-_TILE_WIDTH = 196
+_PER_PAGE = 12
+_TILE_WIDTH = 222
 
 
 def strip(slide: Slide) -> None:
-    if not (cells := slide.cells_to_check()):
-        return
     st.subheader("Flagged cells, then near misses", anchor=False)
+    if not (cells := slide.cells_to_check()):
+        st.caption("There are none.")
+        return
     st.caption("Most likely first. One click confirms or overrules a cell, and a second takes that back.")
     _tiles(slide, cells, "strip")
 
@@ -23,14 +24,14 @@ def fields(slide: Slide) -> None:
     st.subheader("Fields", anchor=False)
     names = {result.id: f"{number}. {result.name}" for number, result in enumerate(slide.results, 1)}
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        chosen = st.selectbox("Field", names, format_func=names.__getitem__, key=f"field of {slide.id}", width=420)
-        every_cell = st.toggle("Show every cell enlarged")
+        chosen = st.selectbox("Field", names, format_func=names.__getitem__, key=f"field of {slide.id}", width=240)
+        every_cell = st.toggle("Every cell enlarged")
         with st.popover("Remove"):
             st.button("Erase this field", type="primary", on_click=_remove, args=[slide.id, chosen])
     place = list(names).index(chosen)
     if not isinstance(field := slide.results[place], KeptField):
         return
-    st.image(client().slide_files.overlay(slide.id, field.id), width=1000)
+    st.image(client().slide_files.overlay(slide.id, field.id), width="stretch")
     st.caption(wording.RINGS)
     if every_cell:
         cells = [CellPlace(place, index, cell) for index, cell in enumerate(field.cells)]
@@ -39,7 +40,7 @@ def fields(slide: Slide) -> None:
 
 def _tiles(slide: Slide, cells: list[CellPlace], key: str) -> None:
     shown = cells[page_of(len(cells), _PER_PAGE, f"page of {slide.id} {key}")]
-    with st.container(horizontal=True):
+    with st.container(horizontal=True, gap="xsmall"):
         for each in shown:
             field = slide.results[each.field].id
             # The decision is part of the key, so that the control shows the store's word and not its own memory.

@@ -28,10 +28,13 @@ def page(slide_id: str) -> None:
         for result in slide.results:
             for remark in wording.remarks(result):
                 st.warning(f"**{plain(result.name)}**: {plain(remark)}")
-    review.strip(slide)
-    review.fields(slide)
-    if not slide.synthetic:
-        drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
+    cells, fields = st.columns((14, 11), gap="medium")
+    with cells:
+        review.strip(slide)
+    with fields:
+        review.fields(slide)
+        if not slide.synthetic:
+            drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
 
 
 def _figures(slide: Slide) -> None:

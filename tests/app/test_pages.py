@@ -1,0 +1,159 @@
+"""The pages in Chromium, behind `curvelens up`."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from curvelens.app.client import Client, SmearOptions
+from tests.pictures import cell, cell_image, field, saved
+from tests.processes import answers, free_port, running, wait_until
+
+expect.set_options(timeout=60_000)
+HOSTILE = "![x](http:x.example) <img src=x> **bold** :red[x]"
+
+
+@pytest.fixture(scope="module")
+def site(chromium, tmp_path_factory):
+    port, ui_port = free_port(), free_port()
+    options = ("--port", port, "--ui-port", ui_port, "--no-browser", "--home", tmp_path_factory.mktemp("up"))
+    with running("up", *options, port=port) as server, sync_playwright() as playwright:
+        server.page_url = f"http://127.0.0.1:{ui_port}"
+        server.browser = playwright.chromium.launch(executable_path=chromium)
+        wait_until(lambda: answers(f"{server.page_url}/_stcore/health"))
+        yield server
+    assert not answers(server.page_url)
+    assert not answers(f"{server.url}/v2/health/live")
+
+
+@pytest.fixture
+def page(site):
+    page, requests = site.browser.new_page(base_url=site.page_url, viewport={"width": 1440, "height": 1200}), []
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    expect(page.get_by_test_id("stException")).to_have_count(0)
+    page.close()
+    assert [url for url in requests if not url.startswith((site.page_url, "data:", "blob:"))] == []
+
+
+@pytest.fixture
+def api(site):
+    with Client(site.url) as client:
+        yield client
+
+
+def drop(page, files):
+    settle(page)
+    sent = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
+    page.locator("input[type=file]").set_input_files(sent)
+
+
+def settle(page):
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
+def click(page, text):
+    page.get_by_text(text, exact=True).locator("visible=true").first.click()
+
+
+def download(page, label):
+    settle(page)
+    with page.expect_download() as started:
+        click(page, label)
+    return Path(started.value.path()).read_text("utf-8-sig")
+
+
+def metric(page, name):
+    return page.get_by_test_id("stMetric").filter(has_text=name).get_by_test_id("stMetricValue")
+
+
+@pytest.mark.parametrize("path", ["/", "/cells"])
+def test_dropped_cells_are_shown_with_the_doubtful_first(page, path):
+    page.goto(path)
+    expect(page.get_by_text("not a medical device")).to_have_count(1)
+    drop(page, {"=1.png": cell(infected=True), "2.heic": saved(cell_image(), "HEIF"), f"{HOSTILE}.png": b"text"})
+    tiles = page.locator(".cells figure")
+    expect(tiles).to_have_count(3)
+    expect(tiles.first).to_contain_text(HOSTILE)
+    expect(tiles.filter(has_text="=1.png")).to_contain_text("parasitized")
+    expect(tiles.filter(has_text="2.heic").locator("img")).to_have_js_property("naturalWidth", 96)
+    assert "'=1.png,parasitized" in download(page, "Download CSV")
+
+
+def test_a_slide_is_read_corrected_grown_printed_and_erased(page, api):
+    kept = api.slides.find().total
+    page.goto("/")
+    drop(page, {"first.jpg": field(1, 8).read(), f"{HOSTILE}.jpg": b"text"})
+    expect(page.get_by_text("Positive.")).to_be_visible()
+    expect(page.get_by_test_id("stAlert").filter(has_text="Left out")).to_contain_text(HOSTILE)
+    slide = api.slides.get(api.slides.find().slides[0].id)
+
+    click(page, "Healthy")
+    expect(metric(page, "Infected cells")).to_have_text(str(slide.cells_infected - 1))
+    page.reload()
+    expect(metric(page, "Infected cells")).to_have_text(str(slide.cells_infected - 1))
+    click(page, "Gametocyte")
+    expect(page.get_by_text("A person has confirmed 1 infected cell")).to_be_visible()
+
+    drop(page, {"second.jpg": field(2).read()})
+    expect(metric(page, "Red cells counted")).not_to_have_text(str(slide.cells_counted))
+    click(page, "Name, patient and blood count")
+    page.get_by_label("Patient", exact=True).fill(HOSTILE)
+    page.get_by_label("Or haematocrit, %").fill("40")
+    click(page, "Save")
+    expect(metric(page, "Parasites per µL")).to_be_visible()
+    expect(page.get_by_role("heading", level=2)).to_contain_text(HOSTILE)
+    page.keyboard.press("Escape")
+    assert "<td>Gametocyte</td>" in download(page, "Printable report")
+    assert (api.slides.find().total, len(api.slides.get(slide.id).results)) == (kept + 1, 3)
+
+    click(page, "Delete")
+    click(page, "Erase this slide and its photos")
+    expect(page.get_by_text("Read a thin smear")).to_be_visible()
+    assert api.slides.find().total == kept
+
+
+def test_the_example_is_one_click_away(page):
+    page.goto("/")
+    click(page, "Try a synthetic example")
+    expect(page.get_by_text("nobody's blood")).to_be_visible()
+    expect(page.get_by_text("Thin green ring")).to_be_visible()
+    if target := os.environ.get("CURVELENS_SCREENSHOT"):
+        page.wait_for_function("[...document.images].every(image => image.complete)")
+        settle(page)
+        page.screenshot(path=target)
+    click(page, "Every cell enlarged")
+    expect(page.get_by_text("Showing").last).to_be_visible()
+
+
+def test_a_lab_is_fitted_from_kept_slides(page, api):
+    api.slides.create(map(field, range(10, 24)), SmearOptions(name="known negative"))
+    page.goto("/labs")
+    page.get_by_label("Lab", exact=True).fill("Clinic")
+    page.get_by_test_id("stMultiSelect").locator("input").click()
+    page.get_by_role("option", name=re.compile("known negative")).click()
+    page.keyboard.press("Escape")
+    click(page, "Measure the false-alarm rate")
+    expect(page.get_by_text("so verdicts allow for")).to_be_visible()
+    assert [lab.name for lab in api.labs.all()] == ["Clinic"]
+
+
+def test_the_model_card_credits_its_data(page):
+    page.goto("/models")
+    expect(page.get_by_text("National Library of Medicine")).to_be_visible()
+
+
+def test_a_slide_that_is_gone_is_a_plain_message(page):
+    page.goto("/?slide=gone")
+    expect(page.get_by_text("There is no slide")).to_be_visible()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_both_servers_listen_on_loopback_alone(site):
+    ports = {f"{int(url.rpartition(':')[2]):04X}" for url in (site.url, site.page_url)}
+    rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
+    listening = {row[1] for row in rows if row[3] == "0A" and row[1][-4:] in ports}
+    assert listening == {f"0100007F:{port}" for port in ports}

@@ -1,0 +1,55 @@
+"""From a folder of images to a served model, through the command line."""
+
+import json
+import subprocess
+
+import numpy as np
+from PIL import Image
+
+from curvelens.models.bundle.folder import Bundle
+from curvelens.serving.model import Model
+from tests.pictures import drawn, field, write_classes, write_slide
+from tests.processes import COMMAND, curvelens, wait_until
+
+
+def test_a_killed_run_resumes_and_ends_in_a_model_that_has_learned(tmp_path):
+    cells, home = write_classes(tmp_path / "cells"), ("--home", tmp_path / "home")
+    recipe = ("malaria-cells", "--data", cells, "--epochs", 40, "--set", "schedule.batch_size=16")
+    command = ("train", *recipe, "--out", tmp_path / "ours", *home)
+    with subprocess.Popen([*COMMAND, *map(str, command)]) as process:
+        wait_until(lambda: any(tmp_path.glob("home/runs/*/encoder.pt")))
+        process.kill()
+    assert "Step 4:" not in curvelens(*command).stderr
+
+    curvelens("models", "add", tmp_path / "ours", *home)
+    curvelens("evaluate", "ours", "--data", cells, "--record", "its own cells", *home)
+    card = json.loads(curvelens("models", "show", "ours", "--json", *home).stdout)
+    assert card["figures"]["its own cells"][0]["value"] > 0.9
+
+    (checkpoint,) = tmp_path.glob("home/runs/*/encoder.pt")
+    curvelens("export", checkpoint, "--out", tmp_path / "again", *home)
+    again, first = (Bundle.open(tmp_path / name).manifest for name in ("again", "ours"))
+    assert again.files["encoder.onnx"] == first.files["encoder.onnx"]
+
+
+def test_the_malaria_recipe_makes_a_bundle_that_reads_fields(tmp_path):
+    data = tmp_path / "data"
+    write_classes(data / "cells")
+    for part, seeds in (("train", [1, 2]), ("val", [3])):
+        rows = [
+            f"field-{seed}.jpg,{x},{y},{diameter},{'ring' if place < 8 else 'uninfected'}"
+            for seed in seeds
+            for place, (x, y, diameter) in enumerate(drawn(seed, 8).circles)
+        ]
+        folder = write_slide(data / "fields" / "lab" / part, seeds, infected=8)
+        (folder / "cells.csv").write_text("\n".join(["image,x,y,diameter,label", *rows]))
+    (data / "other").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(20, 8, 8, 3), dtype=np.uint8)):
+        Image.fromarray(pixels).save(data / "other" / f"{number}.png")
+
+    short = ("--epochs", 15, "--set", "smear.finder.epochs=20", "--set", "smear.finder.batch_size=8")
+    curvelens("train", "malaria", "--data", data, "--out", tmp_path / "ours", *short, "--home", tmp_path / "home")
+    reading = Model(Bundle.open(tmp_path / "ours")).field_reader.read(field(4)).reading
+    assert abs(len(reading.cells) / len(drawn(4).circles) - 1) < 0.15
+    scored = curvelens("evaluate", tmp_path / "ours", "--data", data / "fields" / "lab", "--split", "val", "--json")
+    assert json.loads(scored.stdout)["figures"][0]["value"] > 0.85

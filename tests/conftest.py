@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from curvelens.app.client import Client
+from curvelens.serving.service import Service
+from curvelens.serving.settings import Settings
+from tests.processes import free_port, running
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_settings_of_the_user(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in Settings.model_fields:
+            patch.delenv(f"CURVELENS_{name.upper()}", raising=False)
+        patch.setenv("CURVELENS_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("CURVELENS_DATA", ""))
+    if not (folder / "nih_patients.csv").exists():
+        lacking("CURVELENS_DATA does not name the folder of real images: see docs/development.md")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return shutil.which("chromium") or shutil.which("google-chrome") or lacking("Chromium is not installed")
+
+
+@pytest.fixture(scope="session")
+def url(tmp_path_factory):
+    port = free_port()
+    with running("serve", "--port", port, "--home", tmp_path_factory.mktemp("served"), port=port) as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def client(url):
+    with Client(url) as client:
+        yield client
+
+
+@pytest.fixture
+def service(tmp_path):
+    with Service(Settings(home=tmp_path / "home")) as service:
+        yield service

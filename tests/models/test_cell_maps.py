@@ -1,0 +1,24 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from curvelens.models.drawing.field import scatter
+from curvelens.models.geometry.cell_maps import STRIDE, draw_maps, pad_field, read_maps, unpad_maps
+
+
+@given(st.integers(0, 1000))
+def test_maps_give_back_the_cells_that_were_drawn(seed):
+    rng = np.random.default_rng(seed)
+    centres = scatter(rng.uniform(4, 124, (60, 2)), 16)
+    circles = np.column_stack([centres, rng.uniform(17, 23, len(centres))]).astype(np.float32)
+    found, _ = read_maps(draw_maps(circles, 128))
+    np.testing.assert_allclose(found[found[:, 0].argsort()], circles[circles[:, 0].argsort()], atol=1e-3)
+
+
+@given(st.integers(1, 100), st.integers(1, 100))
+def test_unpadding_keeps_exactly_the_field(height, width):
+    field = np.ones((height, width, 3), np.uint8)
+    maps = pad_field(field)[None, ::STRIDE, ::STRIDE, 0]
+    inner = unpad_maps(maps, field)
+    assert inner.all()
+    assert inner.sum() == maps.sum()

@@ -1,0 +1,60 @@
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from curvelens.models.errors import RecipeError
+from curvelens.training import checkpoint, loop
+from curvelens.training.data.labelled import load_classes
+from curvelens.training.recipe import load_recipe
+from curvelens.training.tasks.classify import ClassifyTask
+from tests.pictures import write_classes
+
+SMALL = ["model.input_size=[16, 16]", "schedule.batch_size=16", "schedule.epochs=3"]
+
+
+@pytest.fixture
+def train(tmp_path):
+    cells = write_classes(tmp_path / "cells")
+
+    def train(name, *overrides, report=lambda *_: None, task=ClassifyTask):
+        recipe = load_recipe("malaria-cells", [*SMALL, *overrides])
+        torch.manual_seed(recipe.seed)
+        chosen = task(recipe, load_classes(recipe, cells, tmp_path / "cache"))
+        loop.fit(chosen, recipe.schedule, tmp_path / name, seed=recipe.seed, device=torch.device("cpu"), report=report)
+        return checkpoint.load(tmp_path / name)
+
+    return train
+
+
+@pytest.mark.parametrize("last_step", [5, 7])
+def test_a_broken_run_ends_exactly_as_an_unbroken_one(train, monkeypatch, last_step):
+    def interrupt(_, step, total):
+        if step == last_step:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    stateful = ("model.head=broadface", "model.dropout=0.3")
+    with pytest.raises(KeyboardInterrupt):
+        train("broken.pt", *stateful, report=interrupt)
+    steps = []
+    resumed = train("broken.pt", *stateful, report=lambda _, step, total: steps.append(step))
+    assert steps[0] == last_step
+    torch.testing.assert_close(resumed["weights"], train("whole.pt", *stateful)["weights"], rtol=0, atol=0)
+
+
+def test_the_best_epoch_is_kept_and_each_is_logged(train, tmp_path):
+    scores, weights = iter([0.25, 0.75, 0.5]), []
+
+    class Scripted(ClassifyTask):
+        def validate(self):
+            weights.append(self.model.head.weight.detach().clone())
+            return {"score": next(scores)}
+
+    assert torch.equal(train("run.pt", task=Scripted)["best_weights"]["head.weight"], weights[1])
+    logged = EventAccumulator(str(tmp_path / "run")).Reload().Scalars("val/score")
+    assert [event.value for event in logged] == [0.25, 0.75, 0.5]
+
+
+def test_a_run_that_diverges_stops(train):
+    with pytest.raises(RecipeError, match="learning rate"):
+        train("run.pt", "schedule.learning_rate=1e30")
