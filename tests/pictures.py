@@ -45,7 +45,9 @@ def cell(place=0, *, infected=False):
 
 def letter():
     page = Image.new("RGB", (900, 1200), "white")
-    ImageDraw.Draw(page).text((60, 60), "Nothing on this page is blood, not a drop of it.\n" * 30, "black", font_size=30)
+    ImageDraw.Draw(page).text(
+        (60, 60), "Nothing on this page is blood, not a drop of it.\n" * 30, "black", font_size=30
+    )
     return page
 
 

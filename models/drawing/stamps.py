@@ -3,6 +3,8 @@
 Densities add where light passes through two things, so a stamp looks right on a cell of any stain.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -19,11 +21,12 @@ SIDE = 32
 _Y, _X = np.mgrid[:SIDE, :SIDE].astype(np.float32) - (SIDE - 1) / 2
 _FADE = np.clip((SIDE / 2 - np.hypot(_X, _Y)) / 4, 0, 1)[..., None]
 
-# Relative density in red, green and blue.
-_CHROMATIN = (0.4, 1.0, 0.4)
+# Relative density in red, green and blue. Chromatin is a purer magenta than the deposit that mimics it.
+_CHROMATIN = ((0.18, 1.0, 0.12), (0.4, 1.0, 0.35))
 _CYTOPLASM = ((1.0, 0.8, 0.15), (0.7, 1.0, 0.3), (0.45, 1.0, 0.45))
-_PIGMENT = (0.7, 0.9, 1.1)
-_DEPOSIT = (_CHROMATIN, (0.55, 1.0, 0.35), (0.8, 1.0, 0.4), (0.3, 1.0, 0.6))
+_HAEMOGLOBIN = ((0.5, 1.0, 0.6),)
+_PIGMENT = ((0.7, 0.9, 1.1),)
+_DEPOSIT = ((0.33, 1.0, 0.3), (0.42, 1.0, 0.42), (0.55, 1.0, 0.3), (0.8, 1.0, 0.4), (0.35, 1.0, 0.65))
 _PLATELET = ((0.35, 1.0, 0.3), (0.7, 1.0, 0.2), (0.95, 1.0, 0.1))
 _DIRT = ((1.0, 1.0, 1.0), (0.9, 1.0, 0.8), (0.6, 0.9, 1.1), (1.0, 0.9, 0.55), (0.75, 1.0, 0.7))
 
@@ -54,14 +57,14 @@ def lift(density: Stamp) -> Stamp:
 
 def ring(rng: Generator) -> Stamp:
     """A ring form: one or two dots of chromatin on a loop of cytoplasm around a pale vacuole."""
-    radius, turn = rng.uniform(3.5, 9), rng.uniform(0, 2 * np.pi)
+    radius, turn = rng.uniform(4, 9), rng.uniform(0, 2 * np.pi)
     angle = np.arctan2(_Y, _X) - turn
     wobble = 1 + rng.uniform(0, 0.25) * np.cos(2 * angle + rng.uniform(0, 6)) + rng.uniform(0, 0.1) * np.cos(3 * angle)
     beyond = np.hypot(_X, _Y) - radius * wobble
-    thickness = rng.uniform(0.6, 1.1) * (1.3 - rng.uniform(0.2, 0.9) * np.cos(angle))
-    loop = np.exp(-0.5 * (beyond / thickness) ** 2) * (0.6 + 0.4 * _grain(rng, 1.5)).clip(0)
-    stamp = _tinted(loop * rng.uniform(0.2, 0.7), _CYTOPLASM[rng.integers(3)], rng)
-    stamp -= _tinted((-beyond / 2).clip(0, 1) * rng.uniform(0, 0.2), (0.5, 1, 0.6), rng)
+    thickness = rng.uniform(0.7, 1.2) * (1.3 - rng.uniform(0.2, 0.9) * np.cos(angle))
+    loop = np.exp(-0.5 * (beyond / thickness) ** 2) * (0.75 + 0.3 * _grain(rng, 1.5)).clip(0)
+    stamp = _tinted(loop * rng.uniform(0.25, 0.7), _CYTOPLASM, rng)
+    stamp -= _tinted((-beyond / 2).clip(0, 1) * rng.uniform(0, 0.25), _HAEMOGLOBIN, rng)
     for offset in (0, rng.uniform(0.6, 1.6))[: 1 + (rng.random() < 0.25)]:
         reach = radius * wobble.mean() * rng.uniform(0.7, 1.1)
         dot = _blob(reach * np.cos(turn + offset), reach * np.sin(turn + offset), rng.uniform(1.4, 2.6))
@@ -74,7 +77,7 @@ def grown_parasite(rng: Generator) -> Stamp:
     radius = rng.uniform(8.5, 15)
     outline = 1 - np.hypot(_X * rng.uniform(1, 1.6), _Y) / radius + rng.uniform(0.05, 0.35) * _grain(rng, 2)
     body = (3 * outline).clip(0, 1) * (1 + 0.3 * _grain(rng, 1)).clip(0)
-    stamp = _tinted(body * rng.uniform(0.25, 0.8), _CYTOPLASM[rng.integers(3)], rng)
+    stamp = _tinted(body * rng.uniform(0.25, 0.8), _CYTOPLASM, rng)
     nuclei = 1 if rng.random() < 0.7 else rng.integers(4, 14)
     chromatin = np.max(
         [_blob(x, y, rng.uniform(1.3, 2.6)) for x, y in rng.normal(0, radius / 2.6, (nuclei, 2))], axis=0
@@ -91,20 +94,21 @@ def platelet(rng: Generator) -> Stamp:
     distance = np.hypot(_X * rng.uniform(0.75, 1.25), _Y) / radius + 0.12 * _grain(rng, 2)
     body = ((1 - distance) / rng.uniform(0.25, 0.8)).clip(0, 1) * (1 + rng.uniform(0.05, 0.35) * _grain(rng, 0.9))
     halo = np.exp(-(((distance - 1.15) / 0.25) ** 2)) * rng.uniform(0, 0.25)
-    stamp = _tinted(body * log_uniform(rng, 0.4, 1.8), _PLATELET[rng.integers(3)], rng)
-    return np.asarray((stamp - _tinted(halo, (0.5, 1, 0.6), rng)) * _FADE, np.float32)
+    stamp = _tinted(body * log_uniform(rng, 0.4, 1.8), _PLATELET, rng)
+    return np.asarray((stamp - _tinted(halo, _HAEMOGLOBIN, rng)) * _FADE, np.float32)
 
 
 def deposit(rng: Generator) -> Stamp:
-    """A speck, a rod or a few grains of stain. It has chromatin's colour, but is fainter and has no cytoplasm."""
+    """A speck, a rod or a few grains of stain. It has nearly chromatin's colour, but no cytoplasm."""
     shape = np.zeros((SIDE, SIDE), np.float32)
     for start in rng.normal(0, 3.5, (rng.choice([1, 1, 2, 3]), 2)):
         heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.3, rng.choice([1, 2, 3, 4, 6, 9])).cumsum()
         path = start + np.column_stack([np.cos(heading), np.sin(heading)]).cumsum(axis=0)
         radius = rng.uniform(1, 2.3 if len(path) < 4 else 1.8)
         shape = np.maximum(shape, np.max([_blob(x, y, radius) for x, y in path], axis=0) * rng.uniform(0.6, 1))
-    soft = cv2.GaussianBlur(shape, (0, 0), rng.uniform(0.4, 1)) * _FADE[..., 0]
-    return _tinted(soft * rng.uniform(0.25, 0.85), _DEPOSIT[rng.integers(len(_DEPOSIT))], rng)
+    soft = cv2.GaussianBlur(shape, (0, 0), rng.uniform(0.4, 1.1))
+    halo = cv2.GaussianBlur(shape, (0, 0), 2.2) * max(0, rng.uniform(-0.5, 0.7))  # From a phone's sharpening.
+    return _tinted((soft - halo) / soft.max(initial=0.1) * _FADE[..., 0] * rng.uniform(0.25, 0.95), _DEPOSIT, rng)
 
 
 def debris(rng: Generator) -> Stamp:
@@ -129,7 +133,7 @@ def debris(rng: Generator) -> Stamp:
         shape = 0.7 * _blob(0, 0, radius + 1.3) - _blob(x, y, radius)
     if rng.random() < 0.3:  # Grit bends light, and so has a bright edge.
         shape = shape - 0.6 * cv2.GaussianBlur(shape, (0, 0), 2)
-    return _tinted(shape * log_uniform(rng, 0.15, 1.2), _DIRT[rng.integers(len(_DIRT))], rng)
+    return _tinted(shape * log_uniform(rng, 0.15, 1.2), _DIRT, rng)
 
 
 def white_cell(rng: Generator) -> Stamp:
@@ -139,7 +143,7 @@ def white_cell(rng: Generator) -> Stamp:
     centres = rng.normal(0, 1.2 * lobes, (lobes, 2))
     nucleus = np.max([_blob(x, y, 2 + 9 / lobes**0.8) for x, y in centres], axis=0) * body
     shape = body * rng.uniform(0.1, 0.5) + nucleus * rng.uniform(0.9, 2.2)
-    stamp = _tinted(shape * (1 + 0.12 * _grain(rng, 0.6)), _PLATELET[rng.integers(3)], rng)
+    stamp = _tinted(shape * (1 + 0.12 * _grain(rng, 0.6)), _PLATELET, rng)
     return np.asarray(cv2.resize(stamp, (3 * SIDE, 3 * SIDE)), np.float32)
 
 
@@ -158,5 +162,6 @@ def _grain(rng: Generator, coarseness: float) -> Stamp:
     return np.asarray(noise * 3.5 * coarseness, np.float32)  # Back to a deviation near 1.
 
 
-def _tinted(shape: NDArray[np.floating], colour: tuple[float, ...], rng: Generator) -> Stamp:
+def _tinted(shape: NDArray[np.floating], colours: Sequence[tuple[float, ...]], rng: Generator) -> Stamp:
+    colour = colours[int(rng.integers(len(colours)))]
     return np.asarray(shape[..., None] * (colour * np.exp(rng.normal(0, 0.1, 3))), np.float32)

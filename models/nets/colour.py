@@ -4,6 +4,8 @@ import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
+_EXACT_TOTAL = 60_000  # Times the brightest pixel, this stays below 2²⁴.
+
 
 class FixedColour(nn.Module):
     """Standardise each channel with constants, as pretrained backbones expect."""
@@ -31,9 +33,10 @@ class RelativeColour(nn.Module):
         super().__init__()
         rows, columns = (torch.exp(-0.5 * (torch.linspace(-1, 1, side) / 0.35) ** 2) for side in size)
         weights = torch.outer(rows, columns)
-        self.register_buffer("weights", weights / weights.sum())
+        # Whole numbers sum exactly in any order. Else the order, and so an int8 answer, would depend on the batch.
+        self.register_buffer("weights", (weights / weights.sum() * _EXACT_TOTAL).floor())
 
     def forward(self, pixels: Tensor) -> Tensor:
         images = pixels.permute(0, 3, 1, 2).float() + 16  # Or noise would fill a channel that the stain blacks out.
-        middle = (images * self.weights).sum((2, 3), keepdim=True)
+        middle = (images * self.weights).sum((2, 3), keepdim=True) / self.weights.sum()
         return (images / middle).clamp(max=2) - 1

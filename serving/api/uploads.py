@@ -58,7 +58,7 @@ async def read_upload(request: Request) -> Upload:
         except FormParserError as error:
             raise InputError("The multipart body is malformed.") from error
         if received and not parts.ended:
-            raise InputError("The multipart body is cut off.")
+            raise InputError("The multipart body is cut off, or malformed.")
     elif await _receive(request, spool.write):
         upload.images.append(spool.source("image", start=0))
     if not upload.images:

@@ -22,7 +22,8 @@ from curvelens.serving.smears.scoring import cut_cell, score_cells
 _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
 _FEWEST_CELLS = 5
-_FAMILIAR_SHARE = 0.7
+_SURELY_A_CELL = 0.99
+_FAMILIAR_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class FieldReader:
         log_odds, familiarity = score_cells(self.encoder, crops)
         probabilities = expit(self.settings.odds_scale * log_odds + self.settings.odds_shift)
         red = familiarity >= (self.manifest.familiarity_threshold or 0)
-        if red.mean() < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
+        if np.mean(familiarity >= _SURELY_A_CELL) < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
             raise _no_smear()
 
         scale = picture.width / picture.image.width

@@ -16,8 +16,9 @@ PSI = {
     "arcface": lambda angle: (
         math.cos(angle + MARGIN) if angle < math.pi - MARGIN else math.cos(angle) - MARGIN * math.sin(MARGIN)
     ),
-    "sphereface": lambda angle: (-1) ** (k := int((1 + MARGIN) * angle / math.pi)) * math.cos((1 + MARGIN) * angle)
-    - 2 * k,
+    "sphereface": lambda angle: (
+        (-1) ** (k := int((1 + MARGIN) * angle / math.pi)) * math.cos((1 + MARGIN) * angle) - 2 * k
+    ),
 }
 
 

@@ -57,7 +57,7 @@ def test_an_answer_does_not_depend_on_its_company(http):
     cells = [cell(place, infected=place % 2) for place in range(40)]
     with ThreadPoolExecutor(8) as pool:
         singly = [each[0] for each in pool.map(probabilities, cells)]
-    assert probabilities(*cells) == pytest.approx(singly, abs=1e-5)
+    assert probabilities(*cells) == pytest.approx(singly, abs=1e-6)
 
 
 def test_the_limit_on_images_is_exact(http):

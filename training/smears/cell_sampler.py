@@ -67,14 +67,14 @@ class CellSampler:
         self._parasites, self._blemishes = sources.cutouts.parasites(), sources.cutouts.blemishes()
 
         diet: list[tuple[float, Callable[[Generator], Sample]]] = [
-            (30, self._cutout),
+            (36, self._cutout),
             (20, lambda rng: (self._in_field(healthy, rng), UNINFECTED)),
             (17, lambda rng: (self._in_field(laid_healthy, rng), UNINFECTED)),
             (9, lambda rng: (self._in_field(laid_infected, rng), PARASITIZED)),
             (7 * bool(infected), lambda rng: (self._in_field(infected, rng), PARASITIZED)),
             (6, lambda rng: (self._in_field(healthy, rng, infect=True), PARASITIZED)),
             (2, lambda rng: (self._in_field(laid_healthy, rng, infect=True), PARASITIZED)),
-            (9, lambda rng: (self.not_one_cell(rng), OTHER)),
+            (10, lambda rng: (self.not_one_cell(rng), OTHER)),
         ]
         self._makers = [maker for _, maker in diet]
         self._shares = list(accumulate(share for share, _ in diet))
@@ -113,6 +113,8 @@ class CellSampler:
                 self._soil(image, width, rng)
         if rng.random() < 0.05:
             image = _cut_out(image, width, rng)
+        if rng.random() < 0.04:  # Out of focus, a cell is still a cell: its field is to be named, not refused.
+            image = np.asarray(cv2.GaussianBlur(image, (0, 0), rng.uniform(1.5, 4)), np.uint8)
         image = degrade(recolour(image, _FIELD_COLOUR * rng.random() ** 0.5, rng), rng, blur=1.3)
         return image[:, ::-1] if rng.random() < 0.5 else image
 
@@ -127,13 +129,13 @@ class CellSampler:
 
     def _soil(self, image: Pixels, width: float, rng: Generator) -> None:
         kind = rng.random()
-        if kind < 0.18:
+        if kind < 0.15:
             self._press(image, stamps.platelet(rng), (0 if rng.random() < 0.25 else 0.45, 0.7), width, rng)
         elif kind < 0.35 and self._blemishes:
-            self._press(image, 1.2 * _varied(self._blemishes, rng), (0, 0.55), width, rng)
+            self._press(image, log_uniform(rng, 1, 2) * _varied(self._blemishes, rng), (0, 0.45), width, rng)
         elif kind < 0.39 and self._parasites:  # A neighbour's parasite is not this cell's.
             self._press(image, _varied(self._parasites, rng), (0.7, 0.85), width, rng)
-        elif kind < 0.72:
+        elif kind < 0.78:
             self._press(image, stamps.deposit(rng), (0, 0.45), width, rng)
         else:
             self._press(image, stamps.debris(rng), (0, 0.55), width, rng)

@@ -10,16 +10,21 @@ from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
 
 PHOTO_SIZE = (32, 32)
+_LETTERS = np.array(list(string.ascii_letters + string.digits + " " * 10))
 
 
 def outsider(photos: Pixels, size: int, rng: Generator) -> Pixels:
     kind = rng.random()
-    if kind < 0.4:
+    if kind < 0.25:
         picture = _detail(photos[rng.integers(len(photos))], rng)
-    elif kind < 0.65:
+    elif kind < 0.45:
+        picture = _dark_spot(photos[rng.integers(len(photos))], rng)
+    elif kind < 0.64:
         picture = _collage(photos, rng)
-    elif kind < 0.75:
+    elif kind < 0.72:
         picture = _texture(rng)
+    elif kind < 0.82:
+        picture = _document(rng)
     else:
         picture = _drawing(rng)
     method = cv2.INTER_AREA if len(picture) > size else (cv2.INTER_LINEAR, cv2.INTER_CUBIC)[rng.integers(2)]
@@ -29,6 +34,16 @@ def outsider(photos: Pixels, size: int, rng: Generator) -> Pixels:
 def _detail(photo: Pixels, rng: Generator) -> Pixels:
     side = min(len(photo), int(rng.integers(len(photo) // 2, 3 * len(photo) // 2)))
     top, left = rng.integers(len(photo) - side + 1, size=2)
+    return photo[top : top + side, left : left + side]
+
+
+def _dark_spot(photo: Pixels, rng: Generator) -> Pixels:
+    """A few pixels around a spot that is darker than its surroundings, which the finder may take for a cell."""
+    side = int(rng.integers(8, 22))
+    green = photo[..., 1].astype(np.float32)
+    darkness = cv2.blur(green, (side, side)) - cv2.blur(green, (2 * side // 3,) * 2)
+    inner = darkness[side // 2 : side // 2 - side, side // 2 : side // 2 - side]
+    top, left = np.unravel_index(inner.argmax(), inner.shape)
     return photo[top : top + side, left : left + side]
 
 
@@ -45,6 +60,23 @@ def _texture(rng: Generator) -> Pixels:
     grain = int(log_uniform(rng, 1, 100))
     noise = rng.standard_normal((grain, grain, int(rng.choice([1, 3])))) * log_uniform(rng, 1, 90)
     return np.asarray((rng.uniform(0, 255, 3) + noise).clip(0, 255), np.uint8)
+
+
+def _document(rng: Generator) -> Pixels:
+    """Blocks of small print, as on a page or a screen seen whole."""
+    side, paper = 192, rng.uniform(215, 255, 3) if rng.random() < 0.7 else rng.uniform(0, 60, 3)
+    page = np.full((side, side, 3), paper, np.uint8)
+    for _ in range(rng.integers(1, 4)):
+        left, top = (rng.random(2) ** 2 * 0.6 * side).astype(int).tolist()
+        pitch, ink = int(rng.integers(3, 14)), (255 - paper + rng.uniform(-60, 60, 3)).tolist()
+        letters = int(rng.uniform(0.4, 1) * 2.4 * (side - left) / pitch)
+        for base in range(top + pitch, int(rng.integers(top, side) + side) // 2, pitch):
+            cv2.putText(page, _words(letters, rng), (left, base), 0, pitch / 40, ink, 1, cv2.LINE_AA)
+    return page
+
+
+def _words(length: int, rng: Generator) -> str:
+    return "".join(rng.choice(_LETTERS, length))
 
 
 def _drawing(rng: Generator) -> Pixels:
@@ -64,6 +96,6 @@ def _drawing(rng: Generator) -> Pixels:
         elif kind == 1:
             cv2.line(page, start, end, colour(), int(rng.integers(1, 6)))
         else:
-            text = "".join(rng.choice(list(string.ascii_letters + string.digits + " " * 10), 20))
+            text = _words(20, rng)
             cv2.putText(page, text, (start[0] - 60, start[1]), 0, log_uniform(rng, 0.25, 4), colour(), int(kind) - 1)
     return page

@@ -85,8 +85,8 @@ class FinderTask:
     def _tile(self, rng: Generator) -> Tile:
         pool = self._pools[rng.choice(len(self._pools), p=self._shares)]
         field = pool[rng.integers(len(pool))]
-        if (kind := rng.random()) < 0.14:
-            empty = outsider(self._other_photos, _TILE, rng) if kind < 0.06 else _far_out_of_scale(field, rng)
+        if (kind := rng.random()) < 0.16:
+            empty = outsider(self._other_photos, _TILE, rng) if kind < 0.09 else _far_out_of_scale(field, rng)
             return recolour(empty, 0.3, rng), draw_maps(_NO_CELLS, _TILE), _AWAY_FROM_EDGE
         pixels, circles, counted = _view(field, rng)
         if rng.random() < 0.3:

@@ -1,0 +1,1 @@
+"""Measurements behind docs/results.md. Run them on a machine that is doing nothing else."""

@@ -1,0 +1,68 @@
+"""A real server, real data, and a fair stopwatch. Memory is read from /proc, so these need Linux."""
+
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from curvelens.app.client import Client
+
+CURVELENS = str(Path(sys.executable).with_name("curvelens"))
+
+
+def data_folder() -> Path:
+    return Path(os.environ.get("CURVELENS_DATA") or sys.exit("Set CURVELENS_DATA: see docs/development.md."))
+
+
+@dataclass(frozen=True)
+class Server:
+    client: Client
+    pid: int
+    seconds_to_ready: float
+
+    def peak_megabytes(self) -> float:
+        status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
+        return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+
+
+@contextmanager
+def server() -> Iterator[Server]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory() as home, Client(f"127.0.0.1:{port}") as client:
+        started = time.perf_counter()
+        command = [CURVELENS, "serve", "--port", str(port), "--home", home]
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+            try:
+                while not _listens(port):
+                    if process.poll() is not None:
+                        sys.exit("The server did not start.")
+                    time.sleep(0.01)
+                client.models()
+                yield Server(client, process.pid, time.perf_counter() - started)
+            finally:
+                process.terminate()
+
+
+def median_seconds(*rivals: Callable[[], object], rounds: int = 7) -> list[float]:
+    """The rivals take turns, so that a slow moment of the machine falls on all. The first round warms up."""
+
+    def seconds(work: Callable[[], object]) -> float:
+        started = time.perf_counter()
+        work()
+        return time.perf_counter() - started
+
+    turns = [list(map(seconds, rivals)) for _ in range(rounds + 1)]
+    return [statistics.median(times) for times in zip(*turns[1:], strict=True)]
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
