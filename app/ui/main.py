@@ -7,7 +7,7 @@ from curvelens.app.ui.common import plain, show_pending_error
 from curvelens.app.ui.views import cells, labs, models, smears
 
 st.set_page_config(page_title="curvelens", page_icon="🔬", layout="wide")
-st.html("<style>.stMainBlockContainer { padding-top: 4rem; }</style>")
+st.html("<style>.stMainBlockContainer { padding-top: 3.5rem; }</style>")
 cells_page = st.Page(cells.page, title="Cells", url_path="cells")
 pages = [
     st.Page(smears.page, title="Smears", default=True),

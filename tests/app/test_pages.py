@@ -46,6 +46,7 @@ def api(site):
 
 
 def drop(page, files):
+    page.locator("input[type=file]").wait_for(state="attached")
     settle(page)
     sent = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
     page.locator("input[type=file]").set_input_files(sent)
@@ -56,11 +57,13 @@ def settle(page):
 
 
 def click(page, text):
-    page.get_by_text(text, exact=True).locator("visible=true").first.click()
+    target = page.get_by_text(text, exact=True).locator("visible=true").first
+    target.wait_for()
+    settle(page)
+    target.click()
 
 
 def download(page, label):
-    settle(page)
     with page.expect_download() as started:
         click(page, label)
     return Path(started.value.path()).read_text("utf-8-sig")

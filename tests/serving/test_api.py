@@ -83,7 +83,7 @@ def multipart(content, boundary="; boundary=b"):
         ("/v1/nothing", {}, 404, "Not Found"),
         (CLASSIFY, {}, 422, "images"),
         (CLASSIFY, {"files": {"file": ("a.png", b"x")}}, 422, "'file'"),
-        (CLASSIFY, multipart(b"nonsense"), 422, "malformed"),
+        (CLASSIFY, multipart(b"--b\r\n(no header)\r\n"), 422, "malformed"),
         (CLASSIFY, multipart(b"nonsense", boundary=""), 422, "malformed"),
         (CLASSIFY, multipart(b'--b\r\nContent-Disposition: form-data; name="images"\r\n\r\nab'), 422, "cut off"),
         ("/v1/smears?haematocrit=0.4", {"content": b"x"}, 422, "haematocrit"),

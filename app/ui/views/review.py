@@ -40,12 +40,14 @@ def fields(slide: Slide) -> None:
 
 def _tiles(slide: Slide, cells: list[CellPlace], key: str) -> None:
     shown = cells[page_of(len(cells), _PER_PAGE, f"page of {slide.id} {key}")]
+    # A picture that took its room only once loaded would move the buttons under a click.
+    st.html("<style>[class*='st-key-tile'] img { width: 100%; aspect-ratio: 1; }</style>")
     with st.container(horizontal=True, gap="xsmall"):
         for each in shown:
             field = slide.results[each.field].id
             # The decision is part of the key, so that the control shows the store's word and not its own memory.
             control = f"{key} {field} {each.place} {each.cell.decision}"
-            with st.container(border=True, width=_TILE_WIDTH, gap="xsmall"):
+            with st.container(border=True, width=_TILE_WIDTH, gap="xsmall", key=f"tile {key} {each.number}"):
                 st.image(_close_up(slide.id, field, each.place), width="stretch")
                 finding = wording.finding(each.cell)
                 st.markdown(f"**{each.number}** " + (f":red[{finding}]" if each.cell.infected else finding))

@@ -18,6 +18,10 @@ def page() -> None:
     if labs := [each.name for each in client().labs.all()]:
         lab = st.selectbox("Lab", labs, None, placeholder="None: the model's default false-alarm rate", width=420)
     drop_zone("Drop in the photos of one slide", "new slide", lambda images: _start(images, lab))
+    st.caption(
+        "Straight from a microscope camera, or from a phone held to the eyepiece. It takes about 15 fields to rule "
+        "malaria out, and you can add more later. Images of single cells work too."
+    )
     st.button("Try a synthetic example", on_click=_start_example)
     _kept_slides()
 
