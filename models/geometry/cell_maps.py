@@ -45,6 +45,11 @@ def draw_maps(circles: Circles, side: int) -> NDArray[np.float32]:
     return np.stack([nearness, dx / STRIDE, dy / STRIDE, np.log(diameter[nearest] / CELL_DIAMETER)], dtype=np.float32)
 
 
+def turn_maps_round(maps: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The maps of the same field upside down."""
+    return maps[:, ::-1, ::-1] * np.array([1, -1, -1, 1], np.float32)[:, None, None]
+
+
 def read_maps(maps: NDArray[np.float32]) -> tuple[Circles, NDArray[np.float32]]:
     """The cells on a map, and how sure each is, the surest first."""
     nearness = maps[0]

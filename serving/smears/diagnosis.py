@@ -21,6 +21,7 @@ class Basis(BaseModel):
     near_miss_threshold: float
     sensitivity: float
     false_alarm_rate: float
+    false_alarms_per_near_miss: float
     lab_false_alarm_rate: float | None = None
 
     @classmethod
@@ -33,10 +34,17 @@ class Basis(BaseModel):
 def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: SlideDetails) -> Diagnosis:
     fields = [result for result in results if isinstance(result, FieldReading)]
     mark_repeats(fields)
-    rates = ErrorRates(basis.lab_false_alarm_rate or basis.false_alarm_rate, basis.sensitivity)
+    rates = ErrorRates(basis.lab_false_alarm_rate or _expected_false_alarms(fields, basis), basis.sensitivity)
     return Diagnosis(
         **dict(summarise(fields, rates, details)),
         **basis.model_dump(include=set(Diagnosis.model_fields)),
         details=details,
         results=results,
     )
+
+
+def _expected_false_alarms(fields: Sequence[FieldReading], basis: Basis) -> float:
+    """The model's usual rate, or more on a dirty slide. Dirt raises many near misses for each flag; parasites few."""
+    cells = [cell for field in fields if field.counted for cell in field.cells]
+    near_misses = sum(not cell.flagged and cell.probability >= basis.near_miss_threshold for cell in cells)
+    return max(basis.false_alarm_rate, basis.false_alarms_per_near_miss * near_misses / max(1, len(cells)))

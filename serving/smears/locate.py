@@ -1,12 +1,15 @@
 """Finding the red cells in a photo of unknown magnification."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
-from curvelens.models.geometry.cell_maps import CELL_DIAMETER, Circles, pad_field, read_maps, unpad_maps
+from curvelens.models.geometry.cell_maps import CELL_DIAMETER, Circles
+from curvelens.serving.smears.finding import find_cells
 
 Box = tuple[float, float, float, float]
 
@@ -14,6 +17,7 @@ MAX_FIELD_AREA = 15_000
 """In squares of one cell's diameter."""
 
 _SMALLEST_DIAMETER = 10
+_MAGNIFICATION_STEP = 1.15
 _PROBE_ACROSS = 9
 _CELLS_ACROSS = (4.5, 11, 27, 66, 160)
 """Magnifications to try, as cells across the field. The finder copes with half to twice its best size."""
@@ -38,10 +42,16 @@ def locate(finder: Session, image: Image.Image) -> Circles:
     diameter = _probe(finder, image, box)
     if diameter is None:
         return _NO_CELLS
-    circles, _ = _find(finder, image, box, diameter)
-    if len(circles) and not 0.85 < (measured := float(np.median(circles[:, 2]))) / diameter < 1.18:
-        circles, _ = _find(finder, image, box, measured)
+    circles, _ = _find(finder, image, box, _rounded(diameter, box))
+    if len(circles) and not 0.8 < (measured := float(np.median(circles[:, 2]))) / diameter < 1.25:
+        circles, _ = _find(finder, image, box, _rounded(measured, box))
     return circles
+
+
+def _rounded(diameter: float, box: Box) -> float:
+    """To one of a few magnifications, so that a slightly different estimate seldom shifts the finder's grid."""
+    side = math.sqrt(_area(box))
+    return side * _MAGNIFICATION_STEP ** round(math.log(diameter / side, _MAGNIFICATION_STEP))
 
 
 def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
@@ -54,7 +64,7 @@ def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
             break
         reach = _PROBE_ACROSS * guess / 2
         window = (max(left, x - reach), max(top, y - reach), min(right, x + reach), min(bottom, y + reach))
-        circles, scores = _find(finder, image, window, guess)
+        circles, scores = _find(finder, image, window, guess, carefully=False)
         if len(circles) < 2:
             continue
         diameter = float(np.median(circles[:, 2]))
@@ -63,16 +73,18 @@ def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
     return best_diameter
 
 
-def _find(finder: Session, image: Image.Image, box: Box, diameter: float) -> tuple[Circles, NDArray[np.float32]]:
+def _find(
+    finder: Session, image: Image.Image, box: Box, diameter: float, *, carefully: bool = True
+) -> tuple[Circles, NDArray[np.float32]]:
     if _area(box) > MAX_FIELD_AREA * diameter**2:
         message = f"The picture has room for over {MAX_FIELD_AREA:,} cells. Send single fields at a higher power."
         raise ImageError(message, code="image_too_large")
     corner, extent = np.array(box[:2]), np.array(box[2:]) - box[:2]
     width, height = np.ceil(extent * CELL_DIAMETER / diameter).astype(int).tolist()
     view = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=1.5))
-    circles, scores = read_maps(unpad_maps(finder.run(pad_field(view)[None])["maps"][0], view))
+    circles, scores = find_cells(finder, view, carefully=carefully)
     scale = extent / (width, height)
-    circles[:, :2] = circles[:, :2].clip(0, (width, height)) * scale + corner
+    circles[:, :2] = circles[:, :2] * scale + corner
     circles[:, 2] *= scale.mean()
     return circles, scores
 

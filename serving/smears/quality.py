@@ -8,7 +8,8 @@ from curvelens.serving.results import Notice
 
 SMALL_DIAMETER = 28
 _DARK = 70
-_BLURRED = 1.3
+_BLURRED = 1.45
+"""Sharp fields score 1.6 to 2.3. This is where a blur of about a twentieth of a cell, enough to hide a ring, ends."""
 _SAMPLE = 24
 
 

@@ -64,7 +64,7 @@ class FieldReader:
             raise _no_smear()
 
         scale = picture.width / picture.image.width
-        rows = np.column_stack([(circles * np.float64(scale)).round(1), probabilities.astype(float).round(5)])[red]
+        rows = np.column_stack([(circles * np.float64(scale)).round(1), probabilities.astype(float).round(7)])[red]
         cells = [
             Cell(
                 x=x,

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curvelens.models.drawing.field import scatter
-from curvelens.models.geometry.cell_maps import STRIDE, draw_maps, pad_field, read_maps, unpad_maps
+from curvelens.models.geometry.cell_maps import STRIDE, draw_maps, pad_field, read_maps, turn_maps_round, unpad_maps
 
 
 @given(st.integers(0, 1000))
@@ -22,3 +22,9 @@ def test_unpadding_keeps_exactly_the_field(height, width):
     inner = unpad_maps(maps, field)
     assert inner.all()
     assert inner.sum() == maps.sum()
+
+
+def test_maps_turn_round_with_their_field():
+    circles = np.array([(21.3, 40.1, 20), (70.7, 90.2, 22)], np.float32)
+    upside_down = np.column_stack([128 - circles[:, :2], circles[:, 2]])
+    np.testing.assert_allclose(turn_maps_round(draw_maps(circles, 128)), draw_maps(upside_down, 128), atol=1e-4)

@@ -79,6 +79,14 @@ def test_marks_take_decimal_commas_and_any_letter_case(tmp_path):
     assert (marks.circles.tolist(), marks.labels.tolist()) == ([[1.5, 2, 30]], ["white cell"])
 
 
+@pytest.mark.parametrize(("separator", "number"), [(",", '"1,054"'), (";", "1.054")])
+def test_an_ambiguous_number_is_not_guessed(tmp_path, separator, number):
+    (tmp_path / "a.jpg").touch()
+    (tmp_path / "cells.csv").write_text(f"image x y diameter label\na.jpg {number} 2 30 ring".replace(" ", separator))
+    with pytest.raises(DataError, match=r"line 2.*thousands"):
+        read_marks(tmp_path)
+
+
 def test_cells_match_one_to_one_within_half_a_diameter():
     found, marked = np.array([[1, 0, 9], [2, 0, 9], [106, 0, 9]]), np.array([[0, 0, 10], [100, 0, 10]])
     assert [each.tolist() for each in match(found, marked)] == [[0], [0]]

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 class Row:
     where: str
     cells: Mapping[str, str]
+    separator: str
 
     def __getitem__(self, column: str) -> str:
         if not self.cells.get(column):
@@ -26,8 +28,12 @@ class Row:
         return self.cells[column]
 
     def number(self, column: str) -> float:
+        text = "".join(self[column].split())
+        doubtful = ",." if self.separator == ";" else ","  # Where semicolons divide columns, points divide thousands.
+        if re.fullmatch(rf"[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
+            raise DataError(f"{self.where}: {text} may have thousands or decimals. Write it as 1234 or as 1.23.")
         try:
-            return float(self[column].replace(",", "."))
+            return float(text.replace(",", "."))
         except ValueError as error:
             raise DataError(f"{self.where}: {column} is {self[column]!r}, which is not a number.") from error
 
@@ -50,7 +56,11 @@ def read_table(path: Path, columns: Mapping[str, tuple[str, ...]]) -> list[Row]:
         for _, header in zip(range(_HEADER_WITHIN), lines, strict=False):
             if places := _find_columns(header, columns):
                 return [
-                    Row(f"{path}, line {reader.line_num}", {key: line[at] for key, at in places if at < len(line)})
+                    Row(
+                        f"{path}, line {reader.line_num}",
+                        {key: line[at] for key, at in places if at < len(line)},
+                        separator,
+                    )
                     for line in lines
                     if any(line)
                 ]

@@ -12,7 +12,7 @@ from curvelens.app.ui.views import review
 PARAMETER = "slide"
 
 _BANNERS = {"positive": st.error, "review": st.warning, "insufficient": st.warning, "none_detected": st.success}
-_MODEL_DEFAULT = "None: the model's default"
+_NO_LAB = "None: estimate it"
 
 
 def page(slide_id: str) -> None:
@@ -80,7 +80,7 @@ def _details(slide: Slide) -> None:
         st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key["red_cell_count"])
         st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key["haematocrit"])
         choices = dict.fromkeys([given.lab, None, *labs])
-        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _MODEL_DEFAULT, key=key["lab"])
+        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _NO_LAB, key=key["lab"])
         st.form_submit_button("Save", type="primary", on_click=save)
 
 
