@@ -80,6 +80,10 @@ class Run:
 
 
 def _tasks(recipe: Recipe, data: Path, cache: Path) -> tuple[ClassifyTask, FinderTask | None]:
+    for needed in (recipe.data.classes, recipe.smear.fields, recipe.smear.other) if recipe.smear else ():
+        if not (data / needed).is_dir():
+            message = f"{data} has no {needed} folder: see docs/training.md. For cells alone, train malaria-cells."
+            raise DataError(message)
     classes = load_classes(recipe, data, cache)
     logger.info(
         "%s: %d training and %d validation images", ", ".join(classes.names), len(classes.train), len(classes.val)

@@ -7,6 +7,9 @@ from functools import wraps
 from typing import ParamSpec
 
 import streamlit as st
+from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from curvelens.app.client import Client, CurvelensError, ImageSource
 
@@ -51,11 +54,19 @@ def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], obje
     def dropped() -> None:
         st.session_state[f"{name} drops"] = drops + 1
         files = st.session_state[f"{name} {drops}"]
+        _release(files)
         if images := [ImageSource(file.name, file.size, file.getvalue) for file in files]:
             with st.spinner(f"Reading {len(images):,}…"):
                 on_drop(images)
 
     st.file_uploader(label, accept_multiple_files=True, key=f"{name} {drops}", on_change=dropped)
+
+
+def _release(files: list[UploadedFile]) -> None:
+    """Streamlit would hold every upload until the tab closes, which over a day's slides is gigabytes."""
+    if (context := get_script_run_ctx()) and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
+        for file in files:
+            context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)
 
 
 def page_of(count: int, size: int, key: str) -> slice:

@@ -23,9 +23,10 @@ _CANDIDATES = 3
 
 
 def mark_repeats(fields: Sequence[FieldReading]) -> None:
-    """Warn of each field that repeats an earlier one, and take it out of the count."""
+    """Of the photos of one field, count the best, or else the first. Warn of the others."""
     if len(fields) < 2:
         return
+    fields = sorted(fields, key=_drawbacks)
     points = [_centres(field) for field in fields]
     signatures = [_signatures(centres) for centres in points]
     owners = np.repeat(np.arange(len(fields)), [len(centres) for centres in points])
@@ -41,6 +42,11 @@ def mark_repeats(fields: Sequence[FieldReading]) -> None:
                 field.warnings.append(Notice(code="repeated", message=message))
                 field.counted = False
                 break
+
+
+def _drawbacks(field: FieldReading) -> tuple[bool, int]:
+    """A parasite that a person confirmed must never drop out. Short of that, a retake beats the blurred photo."""
+    return not any(cell.infected and cell.decision for cell in field.cells), len(field.warnings)
 
 
 def _centres(field: FieldReading) -> Points:

@@ -62,7 +62,7 @@ class FieldReading(BaseModel):
     height: int
     cells: list[Cell]
     warnings: list[Notice] = []
-    counted: bool = Field(True, description="False for a field that repeats an earlier one.")
+    counted: bool = Field(True, description="False for a field that repeats another.")
 
 
 class Parasitaemia(BaseModel):

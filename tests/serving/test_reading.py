@@ -70,6 +70,11 @@ def test_a_repeated_field_is_named_and_counted_once(read, change):
     assert diagnosis.cells_counted == len(first.cells) + len(second.cells)
 
 
+def test_a_sharp_retake_replaces_the_blurred_photo(read):
+    blurred, sharp = read(source(field_image(1).filter(ImageFilter.GaussianBlur(4))), field(1)).results
+    assert (blurred.counted, sharp.counted) == (False, True)
+
+
 def test_poor_fields_are_named(read):
     blurred = field_image(1).filter(ImageFilter.GaussianBlur(4))
     dark = ImageEnhance.Brightness(field_image(2)).enhance(0.22)

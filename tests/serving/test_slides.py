@@ -53,6 +53,12 @@ def test_fields_are_added_and_removed(backend):
     assert shrunk.cells_counted == grown.cells_counted
 
 
+def test_a_parasite_confirmed_on_a_repeated_photo_counts(service):
+    slide = service.slides.create([field(1), field(1)], SmearOptions())
+    confirmed = service.slides.decide(slide.id, slide.results[1].id, 0, "infected")
+    assert (confirmed.verdict, confirmed.cells_counted) == ("positive", slide.cells_counted)
+
+
 def test_details_change_one_at_a_time_and_can_be_searched(backend):
     slide = backend.slides.create([field(1, 5)], SmearOptions(name="100% odd_name", patient="P1"))
     changed = backend.slides.update(slide.id, SlideDetails(red_cell_count=4))
