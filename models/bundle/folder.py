@@ -122,4 +122,4 @@ def _read_manifest(folder: Path) -> Manifest:
 
 
 def _damaged(folder: Path, fault: str) -> BundleError:
-    return BundleError(f"The bundle {folder.name} is damaged: {fault}. Copy or export it again.")
+    return BundleError(f"The bundle {folder.name} is damaged: {fault}. Delete it, and copy or export it again.")

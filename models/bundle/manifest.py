@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from curvelens.models.validation import Strict
 
@@ -35,7 +35,7 @@ class SmearSettings(Strict):
     flag_threshold: Share
     near_miss_threshold: Share
     false_alarm_rate: Share
-    false_alarms_per_near_miss: NonNegativeFloat
+    near_miss_rate: Annotated[PositiveFloat, Field(le=1)]
     sensitivity: Annotated[PositiveFloat, Field(le=1)]
 
 

@@ -55,9 +55,9 @@ class FieldPhoto:
             if cell.decision == "not_a_cell":
                 cv2.drawMarker(canvas, (x, y), _NEAR_MISS, cv2.MARKER_TILTED_CROSS, radius, 2, cv2.LINE_AA)
             elif cell.infected or cell.decision or cell.probability >= near_miss_threshold:
-                numbered.append((str(number), x, y, radius, *((_INFECTED, 5) if cell.infected else (_NEAR_MISS, 2))))
+                numbered.append((str(number), x, y, radius, *((_INFECTED, 6) if cell.infected else (_NEAR_MISS, 3))))
             else:
-                cv2.circle(canvas, (x, y), radius, _COUNTED, 1, cv2.LINE_AA)
+                cv2.circle(canvas, (x, y), radius, _COUNTED, 2, cv2.LINE_AA)
         for text, x, y, radius, colour, weight in numbered:
             cv2.circle(canvas, (x, y), radius + 2, colour, weight, cv2.LINE_AA)
             (across, up), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.7, 2)

@@ -9,7 +9,7 @@ from curvelens.serving.model import Model
 from curvelens.serving.results import Failure
 from curvelens.serving.smears.repeats import mark_repeats
 from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
-from curvelens.serving.smears.rule import ErrorRates, summarise
+from curvelens.serving.smears.rule import ErrorRates, dirtiness, summarise
 
 
 class Basis(BaseModel):
@@ -21,7 +21,7 @@ class Basis(BaseModel):
     near_miss_threshold: float
     sensitivity: float
     false_alarm_rate: float
-    false_alarms_per_near_miss: float
+    near_miss_rate: float
     lab_false_alarm_rate: float | None = None
 
     @classmethod
@@ -44,7 +44,7 @@ def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: S
 
 
 def _expected_false_alarms(fields: Sequence[FieldReading], basis: Basis) -> float:
-    """The model's usual rate, or more on a dirty slide. Dirt raises many near misses for each flag; parasites few."""
+    """The model's usual rate, or more on a dirty slide."""
     cells = [cell for field in fields if field.counted for cell in field.cells]
     near_misses = sum(not cell.flagged and cell.probability >= basis.near_miss_threshold for cell in cells)
-    return max(basis.false_alarm_rate, basis.false_alarms_per_near_miss * near_misses / max(1, len(cells)))
+    return basis.false_alarm_rate * max(1, dirtiness(near_misses, len(cells) * basis.near_miss_rate))

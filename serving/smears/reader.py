@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 
 from curvelens.models.bundle.manifest import Manifest, SmearSettings
 from curvelens.models.bundle.runtime import Session
@@ -17,7 +16,7 @@ from curvelens.serving.results import Failure
 from curvelens.serving.smears.locate import locate
 from curvelens.serving.smears.quality import inspect
 from curvelens.serving.smears.results import Cell, FieldReading
-from curvelens.serving.smears.scoring import cut_cell, score_cells
+from curvelens.serving.smears.scoring import Scores, cut_cell, in_field, score_cells
 
 _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
@@ -58,27 +57,24 @@ class FieldReader:
         size = self.manifest.input_size[0]
         crops = np.stack([np.asarray(cut_cell(picture.image, x, y, d, size)) for x, y, d in circles.tolist()])
         log_odds, familiarity = score_cells(self.encoder, crops)
-        probabilities = expit(self.settings.odds_scale * log_odds + self.settings.odds_shift)
         red = familiarity >= (self.manifest.familiarity_threshold or 0)
         if np.mean(familiarity >= _SURELY_A_CELL) < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
             raise _no_smear()
 
         scale = picture.width / picture.image.width
-        rows = np.column_stack([(circles * np.float64(scale)).round(1), probabilities.astype(float).round(7)])[red]
-        cells = [
-            Cell(
-                x=x,
-                y=y,
-                diameter=diameter,
-                probability=p,
-                flagged=(flagged := p >= self.settings.flag_threshold),
-                infected=flagged,
-            )
-            for x, y, diameter, p in rows[np.lexsort(rows[:, :2].T)].tolist()
-        ]
+        cells = self._cells(circles[red] * np.float32(scale), in_field(log_odds[red], self.settings))
         warnings = inspect(crops[red], usual * scale)
         reading = FieldReading(name=name, width=picture.width, height=picture.height, cells=cells, warnings=warnings)
         return ReadField(reading, picture.image)
+
+    def _cells(self, circles: Circles, probabilities: Scores) -> list[Cell]:
+        """From top to bottom."""
+        rows = np.column_stack([circles.astype(float).round(1), probabilities.astype(float).round(7)])
+        cells = []
+        for x, y, diameter, probability in rows[np.lexsort(rows[:, :2].T)].tolist():
+            flagged = probability >= self.settings.flag_threshold
+            cells.append(Cell(x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged))
+        return cells
 
     def _locate(self, data: bytes) -> tuple[Picture, Circles]:
         """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""

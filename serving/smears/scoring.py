@@ -3,11 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.special import expit
 
+from curvelens.models.bundle.manifest import SmearSettings
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
 from curvelens.serving.batching import BATCH_SIZE
+from curvelens.serving.smears.rule import dirtiness
 
 Scores = NDArray[np.float32]
 
@@ -32,6 +35,15 @@ def score_cells(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
         views = (again[:, ::-1, ::-1], again.swapaxes(1, 2), again.swapaxes(1, 2)[:, ::-1])
         log_odds[suspicious] = np.mean([log_odds[suspicious], *(_look(encoder, view)[0] for view in views)], axis=0)
     return log_odds, familiarity
+
+
+def in_field(log_odds: Scores, settings: SmearSettings) -> Scores:
+    """The probabilities of one field's cells. Among many specks, a mark is that much likelier to be one more."""
+    usual_odds = settings.odds_scale * log_odds + settings.odds_shift
+    usual = expit(usual_odds)
+    near_misses = int(np.sum((usual >= settings.near_miss_threshold) & (usual < settings.flag_threshold)))
+    dirt = max(1, dirtiness(near_misses, len(usual) * settings.near_miss_rate))
+    return np.asarray(expit(usual_odds - np.log(dirt)), np.float32)
 
 
 def _look(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:

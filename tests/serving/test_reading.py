@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
+from scipy.special import logit
 
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.smears.results import SmearOptions
+from curvelens.serving.smears.scoring import in_field
 from curvelens.training.smears.marks import match
 from tests.pictures import cell, drawn, field, field_image, letter, saved, source
 
@@ -95,3 +97,14 @@ def test_a_clean_slide_ends_as_none_detected(read):
     diagnosis = read(*map(field, range(10, 23)))
     assert diagnosis.verdict == "none_detected"
     assert not any(map(warnings, diagnosis.results))
+
+
+def test_a_mark_counts_for_less_in_a_field_full_of_specks(service):
+    settings = service.model("malaria").field_reader.settings
+
+    def probability_among(specks):
+        usual = logit(np.array([0.9, *[0.1] * specks, *[1e-6] * (200 - specks)], np.float32))
+        return in_field((usual - settings.odds_shift) / settings.odds_scale, settings)[0]
+
+    assert probability_among(0) == pytest.approx(0.9, abs=1e-4)
+    assert probability_among(40) < 0.7

@@ -98,7 +98,7 @@ def test_the_chance_of_false_alarms_matches_a_simulation():
 
 
 def test_the_same_flags_among_many_near_misses_are_put_down_to_dirt():
-    rates = {"sensitivity": 0.9, "false_alarm_rate": 0.002, "false_alarms_per_near_miss": 0.15}
+    rates = {"sensitivity": 0.9, "false_alarm_rate": 0.002, "near_miss_rate": 0.01}
     basis = Basis(read_at=datetime.now(UTC), model="", model_hash="", near_miss_threshold=0.1, **rates)
 
     def verdict(near_misses):

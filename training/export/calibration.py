@@ -10,7 +10,6 @@ from curvelens.serving.smears.rule import false_alarm_rate
 from curvelens.serving.smears.scoring import Scores
 
 _CELLS_REFUSED = 0.001
-_INFECTED_MISSED = 0.07
 _MOST_FLAGGED_HEALTHY = 0.0025
 _NEAR_MISSES = 0.01
 
@@ -35,13 +34,12 @@ def familiarity_threshold(familiarity_of_cells: Scores) -> float:
 
 
 def smear_settings(finder: GraphFiles, log_odds: Scores, infected: NDArray[np.bool_]) -> SmearSettings:
-    """The operating point for a slide, with its thousands of healthy cells: as strict as it can afford to be."""
+    """A cell is flagged when it is likelier infected than not, or later still if that flags too many healthy ones."""
     scale, shift = fit_field_odds(log_odds, infected)
     probabilities = expit(scale * log_odds + shift)
     healthy = probabilities[~infected]
     near_miss, loosest = np.quantile(healthy, (1 - _NEAR_MISSES, 1 - _MOST_FLAGGED_HEALTHY)).tolist()
-    strictest = np.quantile(probabilities[infected], _INFECTED_MISSED) if infected.any() else 0.5
-    flag = float(np.clip(max(loosest, strictest), 0.01, 0.99))
+    flag = min(max(loosest, 0.5), 0.99)
     caught, false_alarms = int(np.sum(probabilities[infected] >= flag)), int(np.sum(healthy >= flag))
     near_misses = int(np.sum((healthy >= near_miss) & (healthy < flag)))
     return SmearSettings(
@@ -51,7 +49,7 @@ def smear_settings(finder: GraphFiles, log_odds: Scores, infected: NDArray[np.bo
         flag_threshold=flag,
         near_miss_threshold=min(near_miss, flag),
         false_alarm_rate=false_alarm_rate(false_alarms, len(healthy)),
-        false_alarms_per_near_miss=(false_alarms + 1) / (near_misses + 1),
+        near_miss_rate=max(1, near_misses) / len(healthy),
         sensitivity=(caught + 1) / (int(infected.sum()) + 2),
     )
 

@@ -38,6 +38,8 @@ class CellTask(ClassifyTask):
     def field_cells(self) -> tuple[Pixels, NDArray[np.bool_]]:
         """The labs' validation cells as serving cuts them, and which are infected."""
         fields = [field for lab in self._val.labs for field in lab]
+        if not cells_of(fields, *INFECTED):  # A threshold needs both kinds.
+            fields += self._val.mosaics
         infected, healthy = cells_of(fields, *INFECTED), cells_of(fields, HEALTHY)
         crops = np.stack([cell.crop(self._size) for cell in infected + healthy])
         return crops, np.arange(len(crops)) < len(infected)

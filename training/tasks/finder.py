@@ -35,6 +35,7 @@ Tile = tuple[Pixels, NDArray[np.float32], NDArray[np.float32]]
 _TILE = 128
 _TILES_PER_FIELD = 20
 _SOURCE_DIAMETER = 28
+_INFECTED_EMPHASIS = 5
 _WHOLE = 0.45
 """A cell counts when its middle lies this many diameters inside the photo's edge and the eyepiece's rim."""
 _NO_CELLS = np.zeros((0, 3), np.float32)
@@ -88,32 +89,38 @@ class FinderTask:
         if (kind := rng.random()) < 0.16:
             empty = outsider(self._other_photos, _TILE, rng) if kind < 0.09 else _far_out_of_scale(field, rng)
             return recolour(empty, 0.3, rng), draw_maps(_NO_CELLS, _TILE), _AWAY_FROM_EDGE
-        pixels, circles, counted = _view(field, rng)
+        pixels, circles, counted, infected = _view(field, rng)
         if rng.random() < 0.3:
             pixels, inside_rim = _through_eyepiece(pixels, circles, rng)
             counted &= inside_rim
         weight = _AWAY_FROM_EDGE
+        if not field.drawn:  # A cell full of parasite is rare, looks like no other, and matters most.
+            weight = weight * (1 + _INFECTED_EMPHASIS * _under(circles[infected]))
         if not field.fully_marked:  # Away from a mark, nobody has said whether there is a cell.
             weight = weight * _under(circles)
         pixels = degrade(recolour(_unevenly_lit(pixels, rng), 0.45 * rng.random(), rng), rng, blur=1.2)
         return pixels, draw_maps(circles[counted], _TILE), weight
 
 
-def _view(field: Field, rng: Generator) -> tuple[Pixels, Circles, NDArray[np.bool_]]:
-    """A tile at a random place, angle and size; the marks near it; and which of them are whole red cells."""
+def _view(field: Field, rng: Generator) -> tuple[Pixels, Circles, NDArray[np.bool_], NDArray[np.bool_]]:
+    """A tile at a random place, angle and size; the marks near it; which of them count; and which are infected."""
     height, width = field.pixels.shape[:2]
     # Serving first looks at a few magnifications to learn the cells' size, and then at the best one.
     zoom = (log_uniform(rng, 17, 24) if rng.random() < 0.6 else log_uniform(rng, 10, 42)) / _SOURCE_DIAMETER
     angle = rng.uniform(0, 360) if rng.random() < 0.5 else 90.0 * rng.integers(4)
     matrix = cv2.getRotationMatrix2D((0, 0), angle, zoom) * [[rng.choice([-1, 1])], [1]]
-    matrix[:, 2] = _TILE / 2 - matrix[:, :2] @ (rng.uniform(0.1, 0.9, 2) * (width, height))
+    infected, middle = field.marks.infected, rng.uniform(0.1, 0.9, 2) * (width, height)
+    if infected.any() and rng.random() < 0.4:
+        middle = rng.choice(field.marks.circles[infected, :2]) + rng.uniform(-40, 40, 2) / zoom
+    matrix[:, 2] = _TILE / 2 - matrix[:, :2] @ middle
     x, y, diameter = field.marks.circles.T
     centres = (field.marks.circles[:, :2] - 0.5) @ matrix[:, :2].T + matrix[:, 2] + 0.5
     circles = np.column_stack([centres, diameter * zoom]).astype(np.float32)
     whole = np.minimum.reduce([x, y, width - x, height - y]) > 0.8 * _WHOLE * diameter
+    whole |= infected & (not field.drawn)
     near = (np.abs(centres - _TILE / 2) < _TILE / 2 + 10).all(axis=1)
     pixels = np.asarray(cv2.warpAffine(field.pixels, matrix, (_TILE, _TILE)), np.uint8)
-    return pixels, circles[near], (whole & field.marks.red)[near]
+    return pixels, circles[near], (whole & field.marks.red)[near], infected[near]
 
 
 def _far_out_of_scale(field: Field, rng: Generator) -> Pixels:
