@@ -25,7 +25,7 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
     }
     if density := diagnosis.parasites_per_ul:
         lines["Parasites per µL"] = f"{density.value:,} (95% interval {density.low:,} to {density.high:,})"
-    measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "estimated for this slide"
+    measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "the model's default"
     return lines | {
         "Limit of detection": f"{diagnosis.limit_of_detection_percent:.2f}%",
         "False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})",

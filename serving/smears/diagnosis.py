@@ -9,7 +9,7 @@ from curvelens.serving.model import Model
 from curvelens.serving.results import Failure
 from curvelens.serving.smears.repeats import mark_repeats
 from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
-from curvelens.serving.smears.rule import ErrorRates, dirtiness, summarise
+from curvelens.serving.smears.rule import ErrorRates, summarise
 
 
 class Basis(BaseModel):
@@ -21,7 +21,6 @@ class Basis(BaseModel):
     near_miss_threshold: float
     sensitivity: float
     false_alarm_rate: float
-    near_miss_rate: float
     lab_false_alarm_rate: float | None = None
 
     @classmethod
@@ -34,17 +33,10 @@ class Basis(BaseModel):
 def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: SlideDetails) -> Diagnosis:
     fields = [result for result in results if isinstance(result, FieldReading)]
     mark_repeats(fields)
-    rates = ErrorRates(basis.lab_false_alarm_rate or _expected_false_alarms(fields, basis), basis.sensitivity)
+    rates = ErrorRates(basis.lab_false_alarm_rate or basis.false_alarm_rate, basis.sensitivity)
     return Diagnosis(
         **dict(summarise(fields, rates, details)),
         **basis.model_dump(include=set(Diagnosis.model_fields)),
         details=details,
         results=results,
     )
-
-
-def _expected_false_alarms(fields: Sequence[FieldReading], basis: Basis) -> float:
-    """The model's usual rate, or more on a dirty slide."""
-    cells = [cell for field in fields if field.counted for cell in field.cells]
-    near_misses = sum(not cell.flagged and cell.probability >= basis.near_miss_threshold for cell in cells)
-    return basis.false_alarm_rate * max(1, dirtiness(near_misses, len(cells) * basis.near_miss_rate))

@@ -57,14 +57,6 @@ def chance_of_false_alarms(flagged: int, cells: int, rate: float) -> float:
     return float(betainc(flagged, _SLIDE_SHAPE, expected / (expected + _SLIDE_SHAPE))) if flagged else 1.0
 
 
-def dirtiness(near_misses: int, usual: float) -> float:
-    """How many times dirtier than usual some cells are. Dirt raises many near misses, and parasites few.
-
-    This is the mean of the gamma law once they have been seen, so a small count moves it little.
-    """
-    return (_SLIDE_SHAPE + near_misses) / (_SLIDE_SHAPE + usual)
-
-
 def false_alarm_rate(flagged: int, healthy: int) -> float:
     """A little above the share that was seen, since too low a rate would call healthy slides positive."""
     return upper_bound(flagged, healthy, 0.8)

@@ -81,3 +81,9 @@ def test_an_infected_slide_is_positive_and_a_healthy_one_is_not(service, data):
 
     assert verdict("iml/val") == "positive"
     assert verdict("bccd/val") != "positive"
+
+
+def test_specks_of_stain_do_not_make_a_donor_positive_and_a_patient_is(service, data):
+    photos = sources(data / "fields" / "nih" / "dev")
+    donor, patient = (service.diagnose(slide, SmearOptions()).verdict for slide in (photos[:2], photos[2:]))
+    assert (donor != "positive", patient) == (True, "positive")

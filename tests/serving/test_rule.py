@@ -1,5 +1,3 @@
-from datetime import UTC, datetime
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +5,6 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from curvelens.serving.results import Notice
-from curvelens.serving.smears.diagnosis import Basis, diagnose
 from curvelens.serving.smears.results import Cell, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, chance_of_false_alarms, lower_bound, summarise, upper_bound
 
@@ -95,18 +92,3 @@ def test_the_chance_of_false_alarms_matches_a_simulation():
     rng = np.random.default_rng(0)
     flagged = rng.poisson(2000 * rng.gamma(5, 0.0025 / 5, 200_000))
     assert chance_of_false_alarms(12, 2000, 0.0025) == pytest.approx(np.mean(flagged >= 12), rel=0.05)
-
-
-def test_the_same_flags_among_many_near_misses_are_put_down_to_dirt():
-    rates = {"sensitivity": 0.9, "false_alarm_rate": 0.002, "near_miss_rate": 0.01}
-    basis = Basis(read_at=datetime.now(UTC), model="", model_hash="", near_miss_threshold=0.1, **rates)
-
-    def verdict(near_misses):
-        rng = np.random.default_rng(0)
-        cells = [
-            Cell(x=x, y=y, diameter=1, probability=0.2 * (n < 20 + near_misses), flagged=n < 20, infected=n < 20)
-            for n, (x, y) in enumerate(rng.uniform(0, 60, (2000, 2)))
-        ]
-        return diagnose([FieldReading(name="", width=60, height=60, cells=cells)], basis, SlideDetails()).verdict
-
-    assert (verdict(15), verdict(150)) == ("positive", "review")

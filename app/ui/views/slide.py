@@ -12,7 +12,7 @@ from curvelens.app.ui.views import review
 PARAMETER = "slide"
 
 _BANNERS = {"positive": st.error, "review": st.warning, "insufficient": st.warning, "none_detected": st.success}
-_NO_LAB = "None: estimate it"
+_NO_LAB = "None: the model's default"
 
 
 def page(slide_id: str) -> None:

@@ -16,7 +16,7 @@ def page() -> None:
     st.header("Read a thin smear")
     lab = None
     if labs := [each.name for each in client().labs.all()]:
-        lab = st.selectbox("Lab", labs, None, placeholder="None: estimate the false-alarm rate", width=420)
+        lab = st.selectbox("Lab", labs, None, placeholder="None: the model's default false-alarm rate", width=420)
     drop_zone("Drop in the photos of one slide", "new slide", lambda images: _start(images, lab))
     st.caption(
         "Straight from a microscope camera, or from a phone held to the eyepiece. It takes about 15 fields to rule "
