@@ -21,8 +21,7 @@ from curvelens.serving.smears.scoring import Scores, cut_cell, in_field, score_c
 _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
 _FEWEST_CELLS = 5
-_SURELY_A_CELL = 0.99
-_FAMILIAR_SHARE = 0.6
+_FAMILIAR_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class FieldReader:
         crops = np.stack([np.asarray(cut_cell(picture.image, x, y, d, size)) for x, y, d in circles.tolist()])
         log_odds, familiarity = score_cells(self.encoder, crops)
         red = familiarity >= (self.manifest.familiarity_threshold or 0)
-        if np.mean(familiarity >= _SURELY_A_CELL) < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
+        if red.mean() < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
             raise _no_smear()
 
         scale = picture.width / picture.image.width
