@@ -62,7 +62,8 @@ def _page_options(settings: Settings) -> list[str]:
         "client.toolbarMode": "minimal",
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
-        "theme.primaryColor": "#0072b2",
+        "theme.light.primaryColor": "#0072b2",
+        "theme.dark.primaryColor": "#56b4e9",
     }
     hosts = {settings.host, "localhost", "127.0.0.1"} if is_loopback(settings.host) else set()
     return [

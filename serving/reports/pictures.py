@@ -58,7 +58,7 @@ class FieldPhoto:
                 numbered.append((str(number), x, y, radius, *((_INFECTED, 6) if cell.infected else (_NEAR_MISS, 3))))
             else:
                 cv2.circle(canvas, (x, y), radius, _COUNTED, 2, cv2.LINE_AA)
-        for text, x, y, radius, colour, weight in numbered:
+        for text, x, y, radius, colour, weight in sorted(numbered, key=lambda ring: ring[-1]):  # Heavy ones on top.
             cv2.circle(canvas, (x, y), radius + 2, colour, weight, cv2.LINE_AA)
             (across, up), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.7, 2)
             left, base = x - across // 2, y - radius - 8 if y - radius > up + 12 else y + radius + up + 8

@@ -11,6 +11,8 @@ from curvelens.serving.smears.repeats import mark_repeats
 from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, summarise
 
+_WORTH_A_LOOK = 0.02
+
 
 class Basis(BaseModel):
     """What a verdict rests on beside the cells. A kept slide holds its own, so no upgrade changes its figures."""
@@ -26,6 +28,7 @@ class Basis(BaseModel):
     @classmethod
     def of(cls, model: Model) -> "Basis":
         settings = model.field_reader.settings.model_dump(include=set(cls.model_fields))
+        settings["near_miss_threshold"] = max(settings["near_miss_threshold"], _WORTH_A_LOOK)
         now = datetime.now(UTC).replace(microsecond=0)
         return cls(read_at=now, model=model.bundle.name, model_hash=model.bundle.hash, **settings)
 
