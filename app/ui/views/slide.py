@@ -28,7 +28,7 @@ def page(slide_id: str) -> None:
         for result in slide.results:
             for remark in wording.remarks(result):
                 st.warning(f"**{plain(result.name)}**: {plain(remark)}")
-    cells, fields = st.columns((8, 5), gap="small")
+    cells, fields = st.columns((14, 11), gap="small")
     with cells:
         review.strip(slide)
     with fields:
