@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from curvelens.serving.model import Model
 from curvelens.serving.results import Failure
+from curvelens.serving.smears.dirt import count_doubtful
 from curvelens.serving.smears.repeats import mark_repeats
 from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, summarise
@@ -20,7 +21,9 @@ class Basis(BaseModel):
     read_at: datetime
     model: str
     model_hash: str
+    flag_threshold: float
     near_miss_threshold: float
+    near_miss_rate: float
     sensitivity: float
     false_alarm_rate: float
     lab_false_alarm_rate: float | None = None
@@ -37,8 +40,11 @@ def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: S
     fields = [result for result in results if isinstance(result, FieldReading)]
     mark_repeats(fields)
     rates = ErrorRates(basis.lab_false_alarm_rate or basis.false_alarm_rate, basis.sensitivity)
+    doubtful = count_doubtful(
+        fields, near_miss=basis.near_miss_threshold, usual_share=basis.near_miss_rate, flag=basis.flag_threshold
+    )
     return Diagnosis(
-        **dict(summarise(fields, rates, details)),
+        **dict(summarise(fields, rates, details, doubtful=doubtful)),
         **basis.model_dump(include=set(Diagnosis.model_fields)),
         details=details,
         results=results,

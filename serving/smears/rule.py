@@ -22,7 +22,10 @@ class ErrorRates:
     sensitivity: float
 
 
-def summarise(fields: Sequence[FieldReading], rates: ErrorRates, details: SlideDetails) -> Summary:
+def summarise(
+    fields: Sequence[FieldReading], rates: ErrorRates, details: SlideDetails, *, doubtful: int = 0
+) -> Summary:
+    """`doubtful` of the unreviewed flags are counted, but are no evidence for `positive`."""
     fields = [field for field in fields if field.counted]
     cells = [cell for field in fields for cell in field.cells if cell.decision != "not_a_cell"]
     infected = sum(cell.infected for cell in cells)
@@ -33,7 +36,9 @@ def summarise(fields: Sequence[FieldReading], rates: ErrorRates, details: SlideD
     cells_per_field = len(cells) / len(fields) if cells else _USUAL_FIELD
     fields_needed = math.ceil(max(0, CELLS_TO_RULE_OUT - clear) / cells_per_field)
 
-    verdict, explanation = _judge(len(cells), infected - unreviewed, unreviewed, fields_needed, rates.false_alarms)
+    verdict, explanation = _judge(
+        len(cells), infected - unreviewed, unreviewed, doubtful, fields_needed, rates.false_alarms
+    )
     parasitaemia = _parasitaemia(infected, unreviewed, len(cells), rates)
     return Summary(
         verdict=verdict,
@@ -71,12 +76,14 @@ def upper_bound(count: int, total: int, level: float = 0.975) -> float:
     return 1 - lower_bound(total - count, total, level)
 
 
-def _judge(cells: int, confirmed: int, unreviewed: int, fields_needed: int, rate: float) -> tuple[Verdict, str]:
+def _judge(
+    cells: int, confirmed: int, unreviewed: int, doubtful: int, fields_needed: int, rate: float
+) -> tuple[Verdict, str]:
     flagged = f"{unreviewed:,} of {cells:,} cells {'is' if unreviewed == 1 else 'are'} flagged"
     more = f"{fields_needed} more sharp, well-lit {'field' if fields_needed == 1 else 'fields'}"
     if confirmed:
         return "positive", f"A person has confirmed {confirmed:,} infected {'cell' if confirmed == 1 else 'cells'}."
-    if chance_of_false_alarms(unreviewed, cells, rate) <= _CHANCE:
+    if chance_of_false_alarms(unreviewed - doubtful, cells, rate) <= _CHANCE:
         return "positive", f"{flagged}, where false alarms would give about {cells * rate:.1f}. Confirm them by eye."
     if unreviewed:
         advice = f" To rule malaria out, also add about {more}." if fields_needed else ""

@@ -10,12 +10,11 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
 from curvelens.serving.batching import BATCH_SIZE
+from curvelens.serving.smears.dirt import dirtiness
 
 Scores = NDArray[np.float32]
 
 _SUSPICIOUS = -1.0
-_STEADYING = 5
-"""Added to the near misses seen and to those expected, so that one or two do not make a field dirty."""
 
 
 def cut_cell(image: Image.Image, x: float, y: float, diameter: float, size: int) -> Image.Image:
@@ -39,14 +38,11 @@ def score_cells(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
 
 
 def in_field(log_odds: Scores, settings: SmearSettings) -> Scores:
-    """The probabilities of one field's cells.
-
-    Dirt raises many near misses, and parasites few. Among many specks, a mark is that much likelier to be one more.
-    """
+    """The probabilities of one field's cells, allowing for its dirt."""
     usual_odds = settings.odds_scale * log_odds + settings.odds_shift
     usual = expit(usual_odds)
     near_misses = int(np.sum((usual >= settings.near_miss_threshold) & (usual < settings.flag_threshold)))
-    dirt = max(1, (_STEADYING + near_misses) / (_STEADYING + len(usual) * settings.near_miss_rate))
+    dirt = dirtiness(near_misses, len(usual) * settings.near_miss_rate)
     return np.asarray(expit(usual_odds - np.log(dirt)), np.float32)
 
 

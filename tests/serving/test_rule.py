@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from curvelens.serving.results import Notice
+from curvelens.serving.smears.dirt import count_doubtful
 from curvelens.serving.smears.results import Cell, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, chance_of_false_alarms, lower_bound, summarise, upper_bound
 
@@ -92,3 +93,17 @@ def test_the_chance_of_false_alarms_matches_a_simulation():
     rng = np.random.default_rng(0)
     flagged = rng.poisson(2000 * rng.gamma(5, 0.0025 / 5, 200_000))
     assert chance_of_false_alarms(12, 2000, 0.0025) == pytest.approx(np.mean(flagged >= 12), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("near_misses", "probability", "verdict"), [(0, 0.7, "positive"), (3, 0.7, "review"), (3, 0.99, "positive")]
+)
+def test_weak_flags_on_a_dirty_slide_of_small_fields_are_left_to_a_person(near_misses, probability, verdict):
+    def small_field():
+        scores = [probability, *[0.1] * near_misses, *[0] * (12 - near_misses)]
+        cells = [Cell(x=0, y=0, diameter=1, probability=p, flagged=p > 0.5, infected=p > 0.5) for p in scores]
+        return FieldReading(name="", width=1, height=1, cells=cells)
+
+    slide = [small_field() for _ in range(15)]
+    doubtful = count_doubtful(slide, near_miss=0.02, usual_share=0.01, flag=0.5)
+    assert summarise(slide, RATES, SlideDetails(), doubtful=doubtful).verdict == verdict
