@@ -27,9 +27,9 @@ logger = logging.getLogger(__name__)
 class Session:
     """One ONNX file. It runs on the caller's thread, and many threads may call it at once."""
 
-    def __init__(self, path: Path, provider: str = CPU, *, threads: int = 1, optimised_to: Path | None = None) -> None:
+    def __init__(self, path: Path, provider: str = CPU, *, optimised_to: Path | None = None) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = 1
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # Batch and field sizes vary, and each shape would keep its own plan.
         if optimised_to:
