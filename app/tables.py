@@ -1,9 +1,13 @@
-"""Classifications and embeddings as tables, for the terminal and for download."""
+"""Answers as tables and sentences, for the terminal and for download."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from curvelens.serving.galleries.results import Calibration, Hit, Hits, IndexStatus, Item
 from curvelens.serving.results import Classification, Embedding, Failure
-from curvelens.serving.spreadsheet import Table, Value
+from curvelens.serving.spreadsheets.writing import Table, Value
 
 REFUSED = "This is not the kind of image that the model knows."
 
@@ -27,3 +31,74 @@ def embedding_table(results: Sequence[Embedding | Failure]) -> Table:
         return result.name, *result.embedding, None
 
     return Table(("image", *(f"e{place}" for place in range(size)), "note"), map(row, results))
+
+
+def item_table(items: Sequence[Item]) -> Table:
+    columns = _metadata_columns(items)
+    return Table(("id", "label", "image", *columns), [_item_row(item, columns) for item in items])
+
+
+def hit_table(results: Sequence[Hits | Failure]) -> Table:
+    columns = _metadata_columns(hit for result in results if isinstance(result, Hits) for hit in result.hits)
+    header = ("query", "rank", "score", "match", "id", "label", "image", *columns, "note")
+
+    def rows(result: Hits | Failure) -> list[Sequence[Value]]:
+        hits: list[Hit] = [] if isinstance(result, Failure) else result.hits
+        return [
+            (result.name, rank, hit.score, "yes" if hit.match else "no", *_item_row(hit, columns), None)
+            for rank, hit in enumerate(hits, 1)
+        ] or [(result.name, *[None] * (len(header) - 2), verdict(result))]
+
+    return Table(header, [row for result in results for row in rows(result)])
+
+
+def verdict(result: Hits | Failure) -> str:
+    if isinstance(result, Failure):
+        return result.error.message
+    if result.found:
+        return f"Matches {result.hits[0].label or 'an item with no label'}."
+    return "Not in this gallery." if result.hits else "The gallery is empty, or no item passes the filter."
+
+
+def describe_index(index: IndexStatus) -> str:
+    kind = "exact" if index.kind == "exact" else f"compressed, finds {index.recall:.1%} of exact search's hits"
+    return kind + "; an index is being built" * index.building
+
+
+def describe_calibration(calibration: Calibration) -> str:
+    if (threshold := calibration.threshold) is None:
+        return "Nothing counts as a match yet: the gallery needs more labels, or a threshold set by hand."
+    rate = f"for at most {100 * calibration.false_match_rate:.3g}% of searches for strangers to match"
+    origin = {
+        "override": "set by hand",
+        "labels": f"fitted to {calibration.labels:,} of the gallery's labels {rate}",
+        "model": f"the model's cautious guess {rate}. With more labels it is fitted to the gallery",
+    }
+    text = f"A match scores {threshold:.4f} or more: {origin[calibration.basis]}."
+    if calibration.own_scores and calibration.stranger_scores:
+        own, others = (
+            np.mean(np.array(each) >= threshold) for each in (calibration.own_scores, calibration.stranger_scores)
+        )
+        text += f" Of the sampled items, {own:.0%} match their own label, and {others:.0%} a stranger."
+    return text
+
+
+def score_histogram(calibration: Calibration, bins: int) -> list[tuple[float, int, int]]:
+    """For each bin its lower edge, and how many own and strangers' scores lie in it."""
+    if not (scores := [*calibration.own_scores, *calibration.stranger_scores]):
+        return []
+    edges = np.histogram_bin_edges(scores, bins)
+    own, others = (
+        np.histogram(each, edges)[0].tolist() for each in (calibration.own_scores, calibration.stranger_scores)
+    )
+    return list(zip(edges[:-1].tolist(), own, others, strict=True))
+
+
+def _metadata_columns(items: Iterable[Item]) -> list[str]:
+    return list(dict.fromkeys(key for item in items for key in item.metadata))
+
+
+def _item_row(item: Item, columns: Sequence[str]) -> Sequence[Value]:
+    facts = (item.metadata.get(column) for column in columns)
+    plain = (json.dumps(fact, ensure_ascii=False) if isinstance(fact, dict | list | bool) else fact for fact in facts)
+    return item.id, item.label, item.name, *plain

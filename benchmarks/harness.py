@@ -28,17 +28,20 @@ class Server:
     seconds_to_ready: float
 
     def peak_megabytes(self) -> float:
+        return self.megabytes("VmHWM")
+
+    def megabytes(self, measure: str = "VmRSS") -> float:
         status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
-        return int(status["VmHWM"].split()[0]) * 1024 / 1e6
+        return int(status[measure].split()[0]) * 1024 / 1e6
 
 
 @contextmanager
-def server() -> Iterator[Server]:
+def server(home: Path | None = None) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as home, Client(f"127.0.0.1:{port}") as client:
+    with tempfile.TemporaryDirectory() as empty, Client(f"127.0.0.1:{port}") as client:
         started = time.perf_counter()
-        command = [CURVELENS, "serve", "--port", str(port), "--home", home]
+        command = [CURVELENS, "serve", "--port", str(port), "--home", str(home or empty)]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
                 while not _listens(port):

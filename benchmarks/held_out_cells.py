@@ -14,13 +14,13 @@ from curvelens.models.images.decode import load_pixels
 from curvelens.training.data.labelled import split
 from curvelens.training.evaluation.classification import true_labels
 from curvelens.training.export.graph import run_all
-from curvelens.training.recipe import Recipe
+from curvelens.training.recipe import ClassifyRecipe
 
 
 def main() -> None:
     bundle, data = Bundle.open(Path(sys.argv[1])), Path(sys.argv[2])
     manifest = bundle.manifest
-    examples = split(Recipe(**manifest.recipe), data)["test"]
+    examples = split(ClassifyRecipe(**manifest.recipe), data)["test"]
     truth = true_labels(manifest.labels, examples)
     pixels = np.stack([load_pixels(example.path.read_bytes(), manifest.input_size) for example in examples])
     for graph in filter(None, (manifest.encoder.float_graph, manifest.encoder.int8_graph)):

@@ -24,6 +24,11 @@ def checked(kind: type[Record], options: Mapping[str, Any]) -> Record:
         raise InputError(f"An option is wrong. {describe(error.errors())}.") from error
 
 
+def given_options(kind: type[Record], **options: Any) -> Record:
+    """As `checked`, with `None` for an option that was not given."""
+    return checked(kind, {name: value for name, value in options.items() if value is not None})
+
+
 def describe(faults: Iterable[Mapping[str, Any]]) -> str:
     """Word pydantic's `errors()` as `key: what is wrong; key: ...`."""
 

@@ -4,6 +4,9 @@ import threading
 from collections.abc import Sequence
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from curvelens.models.bundle.catalogue import Catalogue
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import BundleError
@@ -17,8 +20,9 @@ from curvelens.serving.settings import Settings
 class Engine:
     def __init__(self, settings: Settings) -> None:
         self.catalogue = Catalogue(settings.folder("models"))
+        self.threads = settings.threads
         self.batcher = Batcher(threads=settings.threads, queue_size=settings.queue_size)
-        self._device = settings.device
+        self.device = settings.device
         self._loaded: dict[str, Model] = {}
         self._loading = threading.Lock()
 
@@ -36,12 +40,12 @@ class Engine:
     def model(self, name: str) -> Model:
         with self._loading:
             if not self.loaded(name):
-                self._loaded[name] = Model(self.catalogue.open(name), self._device)
+                self._loaded[name] = Model(self.catalogue.open(name), self.device)
             return self._loaded[name]
 
     def use(self, bundle: Bundle) -> str:
         """Load a bundle that is not in the catalogue, for this process only. Gives the name to call it by."""
-        self._loaded[str(bundle.folder)] = Model(bundle, self._device)
+        self._loaded[str(bundle.folder)] = Model(bundle, self.device)
         return str(bundle.folder)
 
     def models(self) -> Models:
@@ -62,6 +66,9 @@ class Engine:
     def embed(self, model: str, images: Sequence[ImageSource]) -> Embeddings:
         loaded = self.model(model)
         return Embeddings(metric=loaded.manifest.metric, results=collect(self.batcher.submit(loaded.embed, images)))
+
+    def vectors(self, model: Model, images: Sequence[ImageSource]) -> list[NDArray[np.float32] | Failure]:
+        return collect(self.batcher.submit(model.vectors, images))
 
     def close(self) -> None:
         self.batcher.close()

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.bundle.runtime import Outputs, open_session
@@ -24,6 +25,11 @@ class Model:
         self.manifest = bundle.manifest
         self._device = device
         self._encoder = open_session(bundle, self.manifest.encoder, device)
+        self.kernel = self.manifest.build_kernel()
+
+    @cached_property
+    def dimensions(self) -> int:
+        return len(self._encoder.run(np.zeros((1, *self.manifest.input_size, 3), np.uint8))["embedding"][0])
 
     @property
     def info(self) -> ModelInfo:
@@ -46,6 +52,8 @@ class Model:
 
     def classify(self, sources: Sequence[ImageSource]) -> list[Classification | Failure]:
         labels, threshold = self.manifest.labels, self.manifest.familiarity_threshold
+        if not labels:
+            raise InputError(f"The model {self.bundle.name} has no labels of its own. Give them to it in a gallery.")
 
         def answer(name: str, outputs: Outputs, row: int) -> Classification:
             probabilities = outputs["probabilities"][row]
@@ -62,6 +70,9 @@ class Model:
         return self._answer_each(
             sources, lambda name, outputs, row: Embedding(name=name, embedding=outputs["embedding"][row].tolist())
         )
+
+    def vectors(self, sources: Sequence[ImageSource]) -> list[NDArray[np.float32] | Failure]:
+        return self._answer_each(sources, lambda name, outputs, row: outputs["embedding"][row])
 
     def _answer_each(
         self, sources: Sequence[ImageSource], answer: Callable[[str, Outputs, int], Answer]

@@ -4,8 +4,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from curvelens.models.bundle.manifest import Card, Figure, Metric, Space
+from curvelens.models.bundle.manifest import Card, Figure, KernelParameters
 from curvelens.models.errors import CurvelensError
+from curvelens.models.geometry.kernels import Kernel, Metric, Space, named_kernel
 
 
 class Notice(BaseModel):
@@ -66,12 +67,16 @@ class ModelInfo(BaseModel):
     input_size: tuple[int, int]
     space: Space
     kernel: str
+    kernel_parameters: KernelParameters | None = None
     metric: Metric
     labels: tuple[str, ...]
     reads_smears: bool
     card: Card
     figures: dict[str, tuple[Figure, ...]]
     recipe: dict[str, Any]
+
+    def build_kernel(self) -> Kernel:
+        return named_kernel(self.space, self.kernel, **dict(self.kernel_parameters or ()))
 
 
 class Models(BaseModel):

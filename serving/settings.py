@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from curvelens.models.hardware import Device, available_cores
-from curvelens.models.validation import checked
+from curvelens.models.validation import given_options
 
 _PREFIX = "CURVELENS_"
 
@@ -27,7 +27,7 @@ class Settings(BaseSettings):
     @classmethod
     def load(cls, **options: object) -> "Settings":
         """Options that are not `None` win over the environment."""
-        return checked(cls, {name: value for name, value in options.items() if value is not None})
+        return given_options(cls, **options)
 
     @property
     def threads(self) -> int:

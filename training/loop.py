@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,11 +15,9 @@ from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
 from curvelens.models.errors import RecipeError
+from curvelens.models.progress import Report
 from curvelens.training import checkpoint, machine
 from curvelens.training.recipe import Schedule
-
-Report = Callable[[str, int, int], None]
-"""Told a description, the steps done and the steps in all."""
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 
@@ -92,10 +91,12 @@ def fit(task: Task, schedule: Schedule, path: Path, *, seed: int, device: torch.
 
 
 def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    matrices = [weight for weight in model.parameters() if weight.ndim > 1]
-    gains_and_biases = [weight for weight in model.parameters() if weight.ndim <= 1]
-    groups: list[dict[str, Any]] = [{"params": matrices}, {"params": gains_and_biases, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
+    alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+    for name, weight in model.named_parameters():
+        rate = schedule.backbone_rate if name.startswith("backbone.") else 1.0
+        alike[rate, schedule.weight_decay if weight.ndim > 1 else 0.0].append(weight)
+    groups = [{"params": weights, "rate": rate, "weight_decay": decay} for (rate, decay), weights in alike.items()]
+    return torch.optim.AdamW(groups, fused=True)
 
 
 def _descend(
@@ -103,7 +104,7 @@ def _descend(
 ) -> float:
     warmup = min(1.0, progress / schedule.warmup_share) if schedule.warmup_share else 1.0
     for group in optimiser.param_groups:
-        group["lr"] = schedule.learning_rate * warmup * (1 + math.cos(math.pi * progress)) / 2
+        group["lr"] = group["rate"] * schedule.learning_rate * warmup * (1 + math.cos(math.pi * progress)) / 2
     with machine.autocast(batch[0].device):
         loss = task.loss(batch, progress)
     if not loss.isfinite():

@@ -7,13 +7,23 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from curvelens.models.bundle.manifest import Card
 from curvelens.models.errors import RecipeError
 from curvelens.models.nets.classifier import Architecture
+from curvelens.models.nets.learned_kernel import Geometry
+from curvelens.models.nets.person import PersonArchitecture
 from curvelens.models.validation import Strict, describe
-from curvelens.training.data.text import read_text
+from curvelens.serving.spreadsheets.reading import read_text
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -36,6 +46,7 @@ class Schedule(Strict):
     learning_rate: PositiveFloat = 3e-3
     weight_decay: Share = 0.05
     warmup_share: Share = 0.05
+    backbone_rate: float = Field(1.0, ge=0, description="The backbone's learning rate, as a share of the rest's.")
 
 
 class Augmentation(Strict):
@@ -56,21 +67,62 @@ class Smear(Strict):
     finder: Schedule = Schedule()
 
 
-class Recipe(Strict):
-    task: Literal["classify", "smear"] = "classify"
+class _Common(Strict):
     seed: NonNegativeInt = 0
+    card: Card = Card()
+
+
+class ClassifyRecipe(_Common):
+    task: Literal["classify", "smear"] = "classify"
     data: Data = Data()
     model: Architecture = Architecture()
     schedule: Schedule = Schedule()
     augment: Augmentation = Augmentation()
     smear: Smear | None = None
-    card: Card = Card()
 
     @model_validator(mode="after")
-    def _sections_fit_the_task(self) -> "Recipe":
+    def _sections_fit_the_task(self) -> "ClassifyRecipe":
         if (self.task == "smear") != (self.smear is not None):
             raise ValueError('a [smear] section and task = "smear" go together')
         return self
+
+
+class PeopleData(Strict):
+    val_share: Annotated[Share, Field(gt=0)] = 0.07
+
+
+class PersonSchedule(Schedule):
+    learning_rate: PositiveFloat = 2.1e-3
+    backbone_rate: float = Field(1 / 3, ge=0)
+
+
+class PersonAugmentation(Strict):
+    zoom: Share = 0.12
+    colour: Share = 0.3
+    degrade: Share = 0.3
+    erase: Share = 0.25
+
+
+class PersonLoss(Strict):
+    crops_per_person: int = Field(4, ge=2)
+    smoothing: Share = 0.1
+    margin: NonNegativeFloat = 0.0
+    triplet: NonNegativeFloat = 1.0
+
+
+class ReidRecipe(_Common):
+    task: Literal["reid"]
+    data: PeopleData = PeopleData()
+    model: PersonArchitecture = PersonArchitecture()
+    geometry: Geometry = Geometry()
+    loss: PersonLoss = PersonLoss()
+    schedule: PersonSchedule = PersonSchedule()
+    augment: PersonAugmentation = PersonAugmentation()
+
+
+Recipe = ClassifyRecipe | ReidRecipe
+
+_TASKS: dict[str, type[Recipe]] = {"classify": ClassifyRecipe, "smear": ClassifyRecipe, "reid": ReidRecipe}
 
 
 def built_in_recipes() -> list[str]:
@@ -89,7 +141,9 @@ def load_recipe(source: str, overrides: Iterable[str] = ()) -> Recipe:
         settings = tomllib.loads(text)
         for override in overrides:
             _apply(override, settings)
-        return Recipe.model_validate(settings)
+        if (kind := _TASKS.get(str(settings.get("task", "classify")))) is None:
+            raise RecipeError(f"The recipe {source} has a fault. task: it is not one of {', '.join(_TASKS)}.")
+        return kind.model_validate(settings)
     except tomllib.TOMLDecodeError as error:
         raise RecipeError(f"The recipe {source} is not valid TOML: {error}.") from error
     except ValidationError as error:

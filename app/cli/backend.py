@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from curvelens.models.errors import NotFoundError
+from curvelens.models.errors import DataError, NotFoundError
 from curvelens.models.hardware import Device
 from curvelens.models.images.sources import ImageSource, find_images
 
 if TYPE_CHECKING:
     from curvelens.app.client import Client
+    from curvelens.serving.galleries.storage.rows import Vectors
     from curvelens.serving.service import Service
 
 Backend: TypeAlias = "Service | Client"
@@ -49,3 +50,18 @@ def image_sources(paths: Iterable[Path]) -> list[ImageSource]:
     if sources := [ImageSource.from_path(path) for path in find_images(paths)]:
         return sources
     raise NotFoundError(f"There are no images in {', '.join(map(str, paths))}.")
+
+
+def read_vector_file(path: Path) -> "Vectors":
+    """A row for each vector. It is mapped, and so may be larger than memory."""
+    import numpy as np
+
+    try:
+        array = np.atleast_2d(np.load(path, mmap_mode="r"))
+    except (ValueError, EOFError) as error:
+        raise DataError(f"{path} is not an array of numbers saved by numpy.") from error
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.size:
+        raise DataError(f"{path} must hold a row of numbers for each vector, and its shape is {array.shape}.")
+    if not all(np.isfinite(bound) for bound in (array.min(), array.max())):
+        raise DataError(f"{path} holds NaN or infinity.")
+    return array

@@ -5,11 +5,11 @@ import sys
 
 import typer
 
-from curvelens.app.cli.commands import diagnose, evaluate, images, labs, models, serve, slides, train
+from curvelens.app.cli.commands import diagnose, evaluate, gallery, images, labs, models, serve, slides, train
 from curvelens.models.errors import CurvelensError
 
 app = typer.Typer(
-    help="Image encoders on curved spaces: train them, serve them, and read blood smears.",
+    help="Image encoders on curved spaces: train them, serve them, read blood smears and search galleries.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -26,6 +26,7 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+app.add_typer(gallery.app, name="gallery")
 app.add_typer(models.app, name="models")
 app.add_typer(slides.app, name="slides")
 app.add_typer(labs.app, name="labs")

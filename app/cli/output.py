@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.serving.spreadsheet import Table, Value
+from curvelens.models.progress import Report, silently
+from curvelens.serving.spreadsheets.writing import Table, Value
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -61,10 +62,10 @@ def check_some_were_read(results: Sequence[object]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str, int, int], None]]:
+def progress() -> Iterator[Report]:
     """A bar on the terminal. Tell it a description, the steps done and the steps in all."""
     if not sys.stderr.isatty():
-        yield lambda description, done, total: None
+        yield silently
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -77,8 +78,10 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 def with_progress(work: Callable[[list[ImageSource]], Sequence[Result]], images: Sequence[ImageSource]) -> list[Result]:
     results: list[Result] = []
+    done = 0
     with progress() as report:
         for step in chunked(images, _IMAGES_PER_STEP, _BYTES_PER_STEP):
-            report("Images", len(results), len(images))
+            report("Images", done, len(images))
             results += work(step)
+            done += len(step)
     return results

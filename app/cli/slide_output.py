@@ -15,7 +15,7 @@ from curvelens.serving.reports.pictures import FieldPhoto
 from curvelens.serving.reports.printable import render_report
 from curvelens.serving.reports.tables import cell_table
 from curvelens.serving.smears.results import Diagnosis, FieldReading
-from curvelens.serving.spreadsheet import Table
+from curvelens.serving.spreadsheets.writing import Table
 
 _DECODE_SIDE = 1200
 

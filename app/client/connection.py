@@ -1,17 +1,21 @@
 """Requests to the API, with images streamed one at a time and failures as the project's own errors."""
 
+import json
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 from urllib.parse import quote
 
 import httpx
+from pydantic import BaseModel
 
 from curvelens.models.errors import BusyError, CurvelensError, ImageError, InputError, ServerError
-from curvelens.models.images.sources import ImageSource
+from curvelens.models.images.sources import ImageSource, chunked
+from curvelens.models.progress import Report
 from curvelens.serving.addresses import is_loopback
 from curvelens.serving.results import Failure
 
@@ -19,6 +23,7 @@ Image = str | os.PathLike[str] | bytes | ImageSource
 """A file's path, or its content."""
 
 _ATTEMPTS_WHEN_BUSY = 10
+_IMAGES_PER_REQUEST, _BYTES_PER_REQUEST = 256, 200_000_000
 
 
 class RequestError(CurvelensError):
@@ -43,13 +48,9 @@ class Connection:
 
     def request(self, method: str, *path: object, **content: Any) -> httpx.Response:
         """`path` is what follows `/v1`, one segment at a time."""
-        url = "/".join(["/v1", *(quote(str(segment), safe="") for segment in path)])
         for _ in range(_ATTEMPTS_WHEN_BUSY):
-            try:
-                response = self._http.request(method, url, **content)
-            except httpx.TransportError as error:
-                message = f"No answer from {self._http.base_url} ({error}). Is `curvelens serve` running there?"
-                raise ServerError(message) from error
+            with self._reaching():
+                response = self._http.request(method, _url(path), **content)
             if response.is_success:
                 return response
             if (refusal := _refusal(response)).code != BusyError.code:
@@ -57,18 +58,52 @@ class Connection:
             time.sleep(float(response.headers["Retry-After"]))
         raise refusal
 
-    def upload(self, *path: object, images: Sequence[ImageSource], options: dict[str, Any] | None = None) -> Any:
-        """The answer's JSON. A file that could not be read here has its own reason in `results`."""
+    def upload(
+        self,
+        *path: object,
+        images: Sequence[ImageSource],
+        options: dict[str, Any] | None = None,
+        query: dict[str, Any] | None = None,
+        one_each: bool = True,
+    ) -> Any:
+        """The answer's JSON. A file that could not be read here has its own reason in its own place in `results`."""
         if not images:
             raise InputError("There are no images to send.", code="no_images")
         files = [_LazyFile(image) for image in images]
         parts = [("images", (file.source.name, cast(IO[bytes], file), "application/octet-stream")) for file in files]
-        answer = self.request("POST", *path, files=parts, data=options).json()
-        for result, file in zip(reversed(answer["results"]), reversed(files), strict=False):
+        answer = self.request("POST", *path, files=parts, data=options, params=query).json()
+        for result, file in zip(reversed(answer["results"] if one_each else []), reversed(files), strict=False):
             result["name"] = file.source.name
             if file.error:
                 result |= Failure.of(file.source.name, file.error).model_dump()
         return answer
+
+    def download(self, *path: object, file: IO[bytes], report: Report) -> None:
+        with self._reaching(), self._http.stream("GET", _url(path), timeout=None) as response:
+            if not response.is_success:
+                response.read()
+                raise _refusal(response)
+            for chunk in response.iter_bytes():
+                file.write(chunk)
+                report("Downloading", response.num_bytes_downloaded, int(response.headers["Content-Length"]))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.TransportError as error:
+            message = f"No answer from {self._http.base_url} ({error}). Is `curvelens serve` running there?"
+            raise ServerError(message) from error
+
+
+def given(options: BaseModel | None) -> dict[str, str]:
+    """The options that were set, as a form or a query takes them."""
+    values = options.model_dump(mode="json", exclude_defaults=True) if options else {}
+    return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
+
+
+def in_requests(images: Sequence[ImageSource]) -> Iterator[list[ImageSource]]:
+    return chunked(images, _IMAGES_PER_REQUEST, _BYTES_PER_REQUEST)
 
 
 def as_sources(images: Iterable[Image] | Image) -> list[ImageSource]:
@@ -96,6 +131,13 @@ class _LazyFile:
             self.error, content = error, b""
         self._sent = bool(content)
         return content
+
+
+def _url(path: Sequence[object]) -> str:
+    """An empty segment or one of dots would name the route above, and could delete a gallery in place of an item."""
+    if strays := [segment for segment in map(str, path) if not segment.strip(".")]:
+        raise InputError(f"{strays[0]!r} is neither a name nor an id.")
+    return "/".join(["/v1", *(quote(str(segment), safe="") for segment in path)])
 
 
 def _refusal(response: httpx.Response) -> RequestError:

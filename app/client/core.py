@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
-from curvelens.app.client.connection import Connection, Image, as_sources
+from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
+from curvelens.app.client.galleries import Galleries, Items, Labels
+from curvelens.app.client.search import Search
 from curvelens.app.client.slides import Labs, SlideFiles, Slides
-from curvelens.models.images.sources import chunked
 from curvelens.serving.results import (
     Classification,
     Classifications,
@@ -18,9 +19,6 @@ from curvelens.serving.results import (
 )
 from curvelens.serving.smears.results import Diagnosis, SmearOptions
 
-_IMAGES_PER_REQUEST = 256
-_BYTES_PER_REQUEST = 200_000_000
-
 
 class Client:
     """Jobs of any size are split into requests. An image that fails gives a `Failure` in its place."""
@@ -30,6 +28,10 @@ class Client:
         self.slides = Slides(self._connection)
         self.slide_files = SlideFiles(self._connection)
         self.labs = Labs(self._connection)
+        self.galleries = Galleries(self._connection)
+        self.items = Items(self._connection)
+        self.labels = Labels(self._connection)
+        self.search = Search(self._connection)
 
     def __enter__(self) -> Self:
         return self
@@ -55,14 +57,17 @@ class Client:
         metric = answers[0].metric if answers else self.describe(model).metric
         return Embeddings(metric=metric, results=[result for answer in answers for result in answer.results])
 
-    def previews(self, images: Iterable[Image]) -> list[Preview | Failure]:
-        return [result for answer in self._in_parts("previews", images=images) for result in Previews(**answer).results]
+    def previews(self, images: Iterable[Image], side: int = 160) -> list[Preview | Failure]:
+        return [
+            result
+            for answer in self._in_parts("previews", images=images, side=side)
+            for result in Previews(**answer).results
+        ]
 
     def diagnose(self, images: Iterable[Image], options: SmearOptions | None = None) -> Diagnosis:
         """Read the fields of one slide. The server keeps nothing."""
-        given = options.model_dump(exclude_defaults=True) if options else None
-        return Diagnosis(**self._connection.upload("smears", images=as_sources(images), options=given))
+        return Diagnosis(**self._connection.upload("smears", images=as_sources(images), options=given(options)))
 
-    def _in_parts(self, *path: str, images: Iterable[Image]) -> Iterator[Any]:
-        for part in chunked(as_sources(images), _IMAGES_PER_REQUEST, _BYTES_PER_REQUEST):
-            yield self._connection.upload(*path, images=part)
+    def _in_parts(self, *path: str, images: Iterable[Image], **query: int) -> Iterator[Any]:
+        for part in in_requests(as_sources(images)):
+            yield self._connection.upload(*path, images=part, query=query)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from curvelens.app.client.connection import Connection, Image, as_sources
+from curvelens.app.client.connection import Connection, Image, as_sources, given
 from curvelens.serving.slides.results import Lab, LabList, Slide, SlideList
 from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
 
@@ -14,8 +14,7 @@ class Slides:
     _connection: Connection
 
     def create(self, images: Iterable[Image], options: SmearOptions | None = None) -> Slide:
-        given = options.model_dump(exclude_defaults=True) if options else None
-        return Slide(**self._connection.upload("slides", images=as_sources(images), options=given))
+        return Slide(**self._connection.upload("slides", images=as_sources(images), options=given(options)))
 
     def create_example(self) -> Slide:
         return self._slide("POST", "example")

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import ParamSpec
 
 import streamlit as st
+from pydantic import ValidationError
 from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -15,7 +16,8 @@ from curvelens.app.client import Client, CurvelensError, ImageSource
 
 Arguments = ParamSpec("Arguments")
 
-_ERROR = "pending error"
+_ERROR, _NEWS = "pending error", "pending news"
+_MOST_CHOICES = 1000
 
 
 @st.cache_resource(show_spinner=False)
@@ -37,16 +39,25 @@ def action(callback: Callable[Arguments, object]) -> Callable[Arguments, None]:
             callback(*args, **kwargs)
         except CurvelensError as error:
             st.session_state[_ERROR] = error.message
+        except ValidationError as error:
+            st.session_state[_ERROR] = f"{error.errors()[0]['msg']}."
 
     return guarded
 
 
-def show_pending_error() -> None:
+def tell(*lines: str) -> None:
+    """From a callback: what it has done, to be shown at the top."""
+    st.session_state[_NEWS] = lines
+
+
+def show_pending_messages() -> None:
+    if lines := st.session_state.pop(_NEWS, None):
+        st.info("  \n".join(map(plain, lines)))
     if message := st.session_state.pop(_ERROR, None):
         st.error(plain(message))
 
 
-def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], object]) -> None:
+def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], object], *, folder: bool = False) -> None:
     """Hands each drop over once, and empties. Streamlit would otherwise offer the files again on every click."""
     drops = st.session_state.setdefault(f"{name} drops", 0)
 
@@ -59,7 +70,9 @@ def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], obje
             with st.spinner(f"Reading {len(images):,}…"):
                 on_drop(images)
 
-    st.file_uploader(label, accept_multiple_files=True, key=f"{name} {drops}", on_change=dropped)
+    st.file_uploader(
+        label, accept_multiple_files="directory" if folder else True, key=f"{name} {drops}", on_change=dropped
+    )
 
 
 def _release(files: list[UploadedFile]) -> None:
@@ -73,6 +86,10 @@ def page_of(count: int, size: int, key: str) -> slice:
     """A control to page through `count` things, if they need it."""
     if count <= size:
         return slice(count)
+    if count > size * _MOST_CHOICES:
+        last = -(-count // size)
+        number = st.number_input(f"Page, of {last:,}", 1, last, key=f"{key} by number", width=260)
+        return slice((number - 1) * size, number * size)
     start = st.selectbox(
         "Showing",
         range(0, count, size),

@@ -3,8 +3,9 @@
 import streamlit as st
 
 from curvelens.app.client import CurvelensError, wording
-from curvelens.app.ui.common import plain, show_pending_error
+from curvelens.app.ui.common import plain, show_pending_messages
 from curvelens.app.ui.views import cells, labs, models, smears
+from curvelens.app.ui.views.people import page as people
 
 st.set_page_config(page_title="curvelens", page_icon="🔬", layout="wide")
 st.html("<style>.stMainBlockContainer { padding-top: 3.5rem; }</style>")
@@ -13,6 +14,7 @@ pages = [
     st.Page(smears.page, title="Smears", default=True),
     cells_page,
     st.Page(labs.page, title="Labs", url_path="labs"),
+    st.Page(people.page, title="People", url_path="people"),
     st.Page(models.page, title="Models", url_path="models"),
 ]
 current = st.navigation(pages, position="top")
@@ -20,8 +22,8 @@ if st.session_state.pop(cells.HANDED_OVER, False):
     st.switch_page(cells_page)
 
 with st.container():  # Always there, so that an error does not shift what follows and reset its state.
-    st.caption(wording.DISCLAIMER)
-    show_pending_error()
+    st.caption("" if current.url_path == "people" else wording.DISCLAIMER)
+    show_pending_messages()
 try:
     current.run()
 except CurvelensError as error:

@@ -4,14 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from curvelens.models.geometry.kernels import Entry, Kernel, KernelName, Metric, Space, named_kernel
 from curvelens.models.validation import Strict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Share = Annotated[float, Field(ge=0, le=1)]
-Space = Literal["sphere", "poincare", "euclidean"]
-Metric = Literal["l2", "ip"]
 
 
 class GraphFiles(Strict):
@@ -20,6 +19,20 @@ class GraphFiles(Strict):
     float_graph: FileName
     int8_graph: FileName | None = None
     reference: FileName
+
+
+class KernelParameters(Strict):
+    curvature: PositiveFloat
+    entry: Entry
+    xi: PositiveFloat
+    alpha: PositiveFloat
+
+
+class Strangers(Strict):
+    """How far apart unrelated images lie, as a normal law on the kernel's `remoteness` that fits the near tail."""
+
+    centre: float
+    spread: PositiveFloat
 
 
 class SmearSettings(Strict):
@@ -65,13 +78,18 @@ class Manifest(Strict):
     input_size: tuple[PositiveInt, PositiveInt]
     resize: Literal["stretch"] = "stretch"
     space: Space
-    kernel: str
+    kernel: KernelName
+    kernel_parameters: KernelParameters | None = None
     metric: Metric
     labels: tuple[str, ...]
     encoder: GraphFiles
     familiarity_threshold: Share | None = None
+    strangers: Strangers | None = None
     smear: SmearSettings | None = None
     card: Card = Card()
     figures: dict[str, tuple[Figure, ...]] = Field(default={}, description="Keyed by the data that they were taken on.")
     recipe: dict[str, Any] = {}
     files: dict[FileName, str] = Field(description="The SHA-256 of each file.")
+
+    def build_kernel(self) -> Kernel:
+        return named_kernel(self.space, self.kernel, **dict(self.kernel_parameters or ()))

@@ -3,18 +3,18 @@
 Keep |x| near 1: long vectors all land by the north pole, and short ones by the south pole.
 """
 
-from typing import Any, TypeVar, cast
+from typing import cast
 
 from array_api_compat import array_namespace
 
-Array = TypeVar("Array", bound=Any)
+from curvelens.models.geometry.arrays import Array, squared_norm
 
 
 def project(x: Array) -> Array:
     """φ(x) = (2x, |x|² − 1) / (|x|² + 1)"""
     xp = array_namespace(x)
-    squared_norm = xp.sum(x * x, axis=-1, keepdims=True)
-    return cast(Array, xp.concat([2 * x, squared_norm - 1], axis=-1) / (squared_norm + 1))
+    squared = squared_norm(x)
+    return cast(Array, xp.concat([2 * x, squared - 1], axis=-1) / (squared + 1))
 
 
 def unproject(point: Array) -> Array:
@@ -28,5 +28,5 @@ def embed(x: Array) -> Array:
     Distances D are those of φ, so cos θ = 1 − D²/2, but they keep their precision in float32 near the pole.
     """
     xp = array_namespace(x)
-    squared_norm = xp.sum(x * x, axis=-1, keepdims=True)
-    return cast(Array, 2 * xp.concat([x, -xp.ones_like(squared_norm)], axis=-1) / (squared_norm + 1))
+    squared = squared_norm(x)
+    return cast(Array, 2 * xp.concat([x, -xp.ones_like(squared)], axis=-1) / (squared + 1))

@@ -26,6 +26,13 @@ class ImageSource:
     def from_path(cls, path: Path) -> "ImageSource":
         return cls(readable(path), path.stat().st_size if path.exists() else 0, path.read_bytes)
 
+    @classmethod
+    def failing(cls, name: str, why: str) -> "ImageSource":
+        def fail() -> bytes:
+            raise ImageError(why)
+
+        return cls(name, 0, fail)
+
     def read(self) -> bytes:
         if self.size > MAX_IMAGE_BYTES:
             message = f"The file has {self.size / 1e6:,.0f} MB; the limit is {MAX_IMAGE_BYTES // 10**6} MB."
@@ -59,6 +66,11 @@ def is_system_file(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
+def may_be_image(name: str) -> bool:
+    """All but the files that systems and cameras leave beside photos."""
+    return not is_system_file(name) and Path(name).suffix.lower() not in _COMPANION_SUFFIXES
+
+
 def subfolders(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise NotFoundError(f"There is no folder {folder}.")
@@ -66,14 +78,7 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """The files directly in a folder, but for those that systems and cameras leave beside photos."""
-    return sorted(
-        Path(entry.path)
-        for entry in os.scandir(folder)
-        if not entry.is_dir()
-        and not is_system_file(entry.name)
-        and Path(entry.name).suffix.lower() not in _COMPANION_SUFFIXES
-    )
+    return sorted(Path(entry.path) for entry in os.scandir(folder) if not entry.is_dir() and may_be_image(entry.name))
 
 
 def find_images(paths: Iterable[Path]) -> Iterator[Path]:

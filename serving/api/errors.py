@@ -1,5 +1,7 @@
 """Every failed request is answered with `{"error": {"code", "message"}}`."""
 
+import errno
+import logging
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
@@ -12,7 +14,7 @@ from curvelens.models import errors
 from curvelens.models.validation import describe
 from curvelens.serving.results import Notice
 
-EXPECTED = (errors.CurvelensError, HTTPException, RequestValidationError, ClientDisconnect)
+EXPECTED = (errors.CurvelensError, HTTPException, RequestValidationError, ClientDisconnect, OSError)
 
 _STATUSES: dict[type, HTTPStatus] = {
     errors.LimitError: HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
@@ -21,6 +23,8 @@ _STATUSES: dict[type, HTTPStatus] = {
     errors.ConflictError: HTTPStatus.CONFLICT,
     errors.CurvelensError: HTTPStatus.SERVICE_UNAVAILABLE,
 }
+
+logger = logging.getLogger(__name__)
 
 
 class ErrorBody(BaseModel):
@@ -43,6 +47,11 @@ async def answer_error(_: Request, error: Exception) -> Response:
             return error_response(HTTPStatus.UNPROCESSABLE_ENTITY, errors.InputError.code, describe(error.errors()))
         case HTTPException():
             return error_response(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            message = "The server's disk is full. Nothing was changed."
+            return error_response(HTTPStatus.SERVICE_UNAVAILABLE, errors.StoreError.code, message)
+        case OSError():
+            logger.error("A request failed.", exc_info=error)
         case ClientDisconnect():
             return error_response(HTTPStatus.BAD_REQUEST, errors.InputError.code, "The request was cut off.")
     return error_response(HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", "The server failed. Its log says why.")

@@ -18,7 +18,9 @@ def run_api(settings: Settings) -> None:
     if settings.device == "cuda":
         _check_device(settings)
     if not is_loopback(settings.host):
-        logger.warning("The API has no keys: anyone who can reach %s can read and delete every slide.", settings.host)
+        logger.warning(
+            "The API has no keys: anyone who can reach %s can read and delete every slide and gallery.", settings.host
+        )
     logger.info("API at %s, documented at /docs", local_url(settings.host, settings.port))
     settings.export()
     with tempfile.TemporaryDirectory() as shared_metrics:

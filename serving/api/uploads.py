@@ -22,7 +22,7 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.models.validation import Record, checked
 
 _IN_MEMORY_BYTES = 8_000_000
-_MOST_TEXT_BYTES = 65_536
+_MOST_TEXT_BYTES = 20_000_000
 _MOST_TEXT_PARTS = 32
 
 
@@ -39,11 +39,21 @@ def images_body(options: type[BaseModel] | None = None) -> dict[str, Any]:
     """The OpenAPI description of what `read_upload` takes."""
     binary = {"type": "string", "format": "binary"}
     parts = {"type": "object", "properties": {"images": {"type": "array", "items": binary}}, "required": ["images"]}
-    schemas = options.model_json_schema()["properties"] if options else {}
     return {
-        "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in schemas.items()],
+        **(query_parameters(options) if options else {}),
         "requestBody": {"content": {"multipart/form-data": {"schema": parts}, "image/*": {"schema": binary}}},
     }
+
+
+def query_parameters(options: type[BaseModel]) -> dict[str, Any]:
+    """The OpenAPI description of a record's fields, in the query. Those that are objects or lists come as JSON."""
+
+    def parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
+        if {each.get("type") for each in schema.get("anyOf", [schema])} & {"object", "array"}:
+            schema = {"type": "string", "description": f"JSON. {schema.get('description', '')}"}
+        return {"name": name, "in": "query", "schema": schema}
+
+    return {"parameters": [parameter(*pair) for pair in options.model_json_schema()["properties"].items()]}
 
 
 async def read_upload(request: Request) -> Upload:
@@ -107,7 +117,8 @@ class _Parts:
         self._upload, self._spool = upload, spool
         self._header = b""
         self._name = self._file_name = ""
-        self._text = b""
+        self._text = bytearray()
+        self._text_bytes = 0
         self._start = 0
 
     def parser(self, boundary: bytes) -> MultipartParser:
@@ -140,7 +151,8 @@ class _Parts:
             self._spool.write(data[start:end])
             return
         self._text += data[start:end]
-        if len(self._text) > _MOST_TEXT_BYTES:
+        self._text_bytes += end - start
+        if self._text_bytes > _MOST_TEXT_BYTES:
             raise LimitError(f"The part {self._name!r} is too long for an option. Name images `images`.")
 
     def _part_end(self) -> None:
@@ -153,7 +165,7 @@ class _Parts:
             raise LimitError(
                 f"A request holds at most {MAX_IMAGES_PER_REQUEST:,} images and {_MOST_TEXT_PARTS} options."
             )
-        self._name, self._file_name, self._text, self._start = "", "", b"", self._spool.size
+        self._name, self._file_name, self._text, self._start = "", "", bytearray(), self._spool.size
 
     def _end(self) -> None:
         self.ended = True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from curvelens.serving.reports.wording import remarks
 from curvelens.serving.results import Failure
 from curvelens.serving.smears.results import Cell, Diagnosis
-from curvelens.serving.spreadsheet import Table, Value
+from curvelens.serving.spreadsheets.writing import Table, Value
 
 _COUNTS = ("verdict", "cells_counted", "cells_infected", "gametocytes", "fields_needed", "limit_of_detection_percent")
 

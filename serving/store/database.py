@@ -15,15 +15,26 @@ from sqlalchemy.orm import Session
 from curvelens.models.errors import StoreError
 
 _MIGRATIONS = "curvelens.serving.store:migrations"
-_PRAGMAS = ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON")
+# A vector is a little over 2 kB, and would have a page of the default size to itself.
+_PRAGMAS = (
+    "page_size = 8192",
+    "journal_mode = WAL",
+    "journal_size_limit = 64000000",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+)
 
 
 class Database:
     def __init__(self, file: Path) -> None:
         url = sqlalchemy.URL.create("sqlite", database=str(file))
         # Parameters are patients' names and images, which must stay out of logs.
-        self._engine = sqlalchemy.create_engine(url, connect_args={"timeout": 60}, hide_parameters=True)
+        self._engine = sqlalchemy.create_engine(
+            url, connect_args={"timeout": 60}, hide_parameters=True, max_overflow=-1
+        )
         sqlalchemy.event.listen(self._engine, "connect", _configure)
+        self.erasure_pending = True  # A process may have been killed between a deletion and its checkpoint.
         self._migrate()
 
     @contextmanager
@@ -43,8 +54,17 @@ class Database:
         """As `writing`, and what it deletes also leaves the write-ahead log."""
         with self.writing() as session:
             yield session
-        with closing(self._engine.raw_connection()) as connection:
-            connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.finish_erasing()
+
+    def finish_erasing(self) -> None:
+        """Empty the log. While a reader still needs it, the erasure stays pending."""
+        try:
+            with closing(self._engine.raw_connection()) as connection:
+                cursor = connection.cursor()
+                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                self.erasure_pending = bool(cursor.fetchall()[0][0])
+        except sqlite3.Error:  # The deletion itself is committed.
+            self.erasure_pending = True
 
     def close(self) -> None:
         self._engine.dispose()
@@ -52,10 +72,12 @@ class Database:
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
         try:
-            with Session(self._engine) as session, session.begin():
-                session.execute(sqlalchemy.text(begin))
+            with Session(self._engine, expire_on_commit=False) as session, session.begin():
+                session.connection().exec_driver_sql(begin)
                 yield session
         except DatabaseError as error:
+            if getattr(error.orig, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+                raise StoreError("The store's disk is full, or takes no more writes. Nothing was changed.") from error
             raise StoreError(f"The store {self._engine.url.database} cannot be used: {error.orig}.") from error
 
     def _migrate(self) -> None:

@@ -1,10 +1,15 @@
 """The store's tables. A change here needs a migration."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
-from sqlalchemy import JSON, ForeignKey
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, Integer
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+_WIDE = BigInteger().with_variant(Integer, "sqlite")  # Only a key of SQLite's INTEGER orders the table itself.
+
+Wide = Annotated[int, mapped_column(_WIDE)]
+OfItem = Annotated[int, mapped_column(_WIDE, ForeignKey("items.key", ondelete="CASCADE"), primary_key=True)]
 
 
 class Base(DeclarativeBase):
@@ -60,3 +65,112 @@ class LabRow(Base):
     cells: Mapped[int]
     flagged: Mapped[int]
     false_alarm_rate: Mapped[float]
+
+
+class ModelFileRow(Base):
+    """A copy of a bundle that a gallery uses, so that no upgrade or removal strands the gallery."""
+
+    __tablename__ = "model_files"
+
+    model_hash: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class GalleryRow(Base):
+    """One without a name is still being imported, or already being erased. `revision` rises with every write."""
+
+    __tablename__ = "galleries"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str | None] = mapped_column(unique=True)
+    tag: Mapped[str]
+    created_at: Mapped[datetime]
+    model_name: Mapped[str]
+    model_hash: Mapped[str]
+    next_model_hash: Mapped[str | None]
+    dimensions: Mapped[int]
+    size: Mapped[Wide] = mapped_column(default=0)
+    last_number: Mapped[Wide] = mapped_column(default=0)
+    edits: Mapped[Wide] = mapped_column(default=0)
+    revision: Mapped[Wide] = mapped_column(default=0)
+    settings: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    calibration: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+
+
+class ItemRow(Base):
+    """`content` is a digest of the image or vector, and `caption` of the label and metadata that it came with."""
+
+    __tablename__ = "items"
+    __table_args__ = (Index("ix_items_label", "gallery_id", "label_key"),)
+
+    key: Mapped[Wide] = mapped_column(primary_key=True, autoincrement=False)
+    gallery_id: Mapped[int] = mapped_column(ForeignKey("galleries.id"))
+    content: Mapped[bytes] = mapped_column(index=True)
+    caption: Mapped[bytes]
+    label: Mapped[str | None]
+    label_key: Mapped[str | None]
+    facts: Mapped[str]
+    name: Mapped[str]
+    source: Mapped[str]
+
+
+class VectorRow(Base):
+    __tablename__ = "vectors"
+
+    key: Mapped[OfItem]
+    vector: Mapped[bytes]
+
+
+class NextVectorRow(Base):
+    """An item as the model that its gallery is moving to sees it."""
+
+    __tablename__ = "next_vectors"
+
+    key: Mapped[OfItem]
+    vector: Mapped[bytes]
+
+
+class OriginalRow(Base):
+    """What an item's vector was made from, byte for byte."""
+
+    __tablename__ = "originals"
+
+    key: Mapped[OfItem]
+    content: Mapped[bytes]
+
+
+class ChangeRow(Base):
+    """The log that caches follow: items that were edited or deleted. New items are known by their rising keys."""
+
+    __tablename__ = "changes"
+
+    gallery_id: Mapped[int] = mapped_column(ForeignKey("galleries.id", ondelete="CASCADE"), primary_key=True)
+    revision: Mapped[Wide] = mapped_column(primary_key=True)
+    key: Mapped[Wide] = mapped_column(primary_key=True)
+
+
+class IndexRow(Base):
+    """A trained, empty FAISS index. It has a `tuning` once it is complete."""
+
+    __tablename__ = "indexes"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    gallery_id: Mapped[int] = mapped_column(ForeignKey("galleries.id", ondelete="CASCADE"))
+    size: Mapped[Wide]
+    last_number: Mapped[Wide]
+    tuning: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    quantiser: Mapped[bytes] = mapped_column(deferred=True)
+
+
+class CodeRow(Base):
+    """An item, compressed for an index. It is kept beside the item, so that both are erased in one transaction."""
+
+    __tablename__ = "codes"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    key: Mapped[OfItem]
+    index_id: Mapped[int] = mapped_column(primary_key=True)
+    code: Mapped[bytes]

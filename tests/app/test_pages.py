@@ -6,67 +6,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from curvelens.app.client import Client, SmearOptions
+from curvelens.app.client import SmearOptions
+from tests.browsing import HOSTILE, click, download, drop, settle
 from tests.pictures import cell, cell_image, field, saved
-from tests.processes import answers, free_port, running, wait_until
-
-expect.set_options(timeout=60_000)
-HOSTILE = "![x](http:x.example) <img src=x> **bold** :red[x]"
-
-
-@pytest.fixture(scope="module")
-def site(chromium, tmp_path_factory):
-    port, ui_port = free_port(), free_port()
-    options = ("--port", port, "--ui-port", ui_port, "--no-browser", "--home", tmp_path_factory.mktemp("up"))
-    with running("up", *options, port=port) as server, sync_playwright() as playwright:
-        server.page_url = f"http://127.0.0.1:{ui_port}"
-        server.browser = playwright.chromium.launch(executable_path=chromium)
-        wait_until(lambda: answers(f"{server.page_url}/_stcore/health"))
-        yield server
-    assert not answers(server.page_url)
-    assert not answers(f"{server.url}/v2/health/live")
-
-
-@pytest.fixture
-def page(site):
-    page, requests = site.browser.new_page(base_url=site.page_url, viewport={"width": 1440, "height": 1200}), []
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    expect(page.get_by_test_id("stException")).to_have_count(0)
-    page.close()
-    assert [url for url in requests if not url.startswith((site.page_url, "data:", "blob:"))] == []
-
-
-@pytest.fixture
-def api(site):
-    with Client(site.url) as client:
-        yield client
-
-
-def drop(page, files):
-    page.locator("input[type=file]").wait_for(state="attached")
-    settle(page)
-    sent = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]
-    page.locator("input[type=file]").set_input_files(sent)
-
-
-def settle(page):
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-
-
-def click(page, text):
-    target = page.get_by_text(text, exact=True).locator("visible=true").first
-    target.wait_for()
-    settle(page)
-    target.click()
-
-
-def download(page, label):
-    with page.expect_download() as started:
-        click(page, label)
-    return Path(started.value.path()).read_text("utf-8-sig")
 
 
 def metric(page, name):

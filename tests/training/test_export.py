@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ExportError
 from curvelens.models.nets.classifier import Architecture, Classifier
 from curvelens.training.export import calibration, int8
+from curvelens.training.export.classifier import harm_to_labels
 from curvelens.training.export.graph import check_parity, export_graph, run_all, save_halved
 from tests.pictures import cell_image
 
@@ -29,7 +32,7 @@ def test_a_timm_backbone_exports_as_one_file_and_parity_notices_a_difference(tmp
 
 def test_a_graph_that_did_not_fuse_is_dropped():
     plain = Session(MALARIA / "encoder.onnx")
-    assert "fuse" in int8.reason_to_drop(plain.path, plain, CELLS, np.zeros(40, int))
+    assert "fuse" in int8.reason_to_drop(plain.path, plain, CELLS, lambda *_: None)
 
 
 def test_an_int8_graph_that_loses_accuracy_is_dropped():
@@ -39,7 +42,7 @@ def test_an_int8_graph_that_loses_accuracy_is_dropped():
 
     plain = Wiser(MALARIA / "encoder.onnx")
     labels = run_all(plain, CELLS)["probabilities"].argmax(axis=1)
-    assert "loses" in int8.reason_to_drop(MALARIA / "encoder.int8.onnx", plain, CELLS, labels)
+    assert "loses" in int8.reason_to_drop(MALARIA / "encoder.int8.onnx", plain, CELLS, partial(harm_to_labels, labels))
 
 
 def test_calibration_recovers_known_odds():

@@ -10,7 +10,7 @@ import numpy as np
 
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import find_images, subfolders
-from curvelens.training.data.text import read_table
+from curvelens.serving.spreadsheets.reading import read_table
 
 Part = Literal["train", "val", "test"]
 

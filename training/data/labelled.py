@@ -10,7 +10,7 @@ from curvelens.models.errors import DataError
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.arrays import decoded
 from curvelens.training.data.folders import Example, Parts, given_parts, hold_out, read_classes
-from curvelens.training.recipe import Recipe
+from curvelens.training.recipe import ClassifyRecipe
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Classes:
     val: LabelledImages
 
 
-def split(recipe: Recipe, root: Path) -> Parts:
+def split(recipe: ClassifyRecipe, root: Path) -> Parts:
     """The data's own split where it has one. What is missing is drawn by group, from the recipe's seed."""
     data, folder = recipe.data, root / recipe.data.classes
     parts = given_parts(folder, data.group_pattern, data.splits and root / data.splits)
@@ -44,7 +44,7 @@ def split(recipe: Recipe, root: Path) -> Parts:
     return parts
 
 
-def load_classes(recipe: Recipe, root: Path, cache: Path) -> Classes:
+def load_classes(recipe: ClassifyRecipe, root: Path, cache: Path) -> Classes:
     parts = split(recipe, root)
     names = tuple(sorted({example.label for example in parts["train"]}, key=str.casefold))
     if len(names) < 2:

@@ -3,19 +3,20 @@
 import tempfile
 import timeit
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
-from curvelens.models.bundle.runtime import Session
+from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.images.decode import Pixels
 from curvelens.training.export.graph import run_all
 
-MOST_ACCURACY_LOST = 0.002
+Judge = Callable[[Outputs, Outputs], str | None]
+"""Given what the int8 graph and the float graph answer, says what the first gets wrong."""
+
 _LEAST_SPEED_UP = 1.1
-_LEAST_AGREEMENT = 0.98
 
 
 def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
@@ -45,18 +46,15 @@ def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
         )
 
 
-def reason_to_drop(int8: Path, plain: Session, images: Pixels, labels: NDArray[np.int64]) -> str | None:
+def reason_to_drop(int8: Path, plain: Session, images: Pixels, judge: Judge) -> str | None:
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(int8, optimised_to=Path(scratch, "optimised.onnx"))
         operators = Counter(node.op_type for node in onnx.load(Path(scratch, "optimised.onnx")).graph.node)
     if not operators["QLinearConv"] or operators["Conv"] or operators["FusedConv"]:
         return "its convolutions did not all fuse"
 
-    quick, exact = (run_all(each, images)["probabilities"].argmax(axis=1) for each in (session, plain))
-    if (lost := np.mean(exact == labels) - np.mean(quick == labels)) > MOST_ACCURACY_LOST:
-        return f"it loses {100 * lost:.2f} points of accuracy"
-    if (agreement := np.mean(quick == exact)) < _LEAST_AGREEMENT:
-        return f"it agrees with the float graph on only {agreement:.1%} of the images"
+    if harm := judge(run_all(session, images), run_all(plain, images)):
+        return harm
     batch = np.ascontiguousarray(images[:16])
     if _seconds(plain, batch) < _LEAST_SPEED_UP * _seconds(session, batch):
         return "it is no faster"

@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.cell_maps import Circles
-from curvelens.training.data.text import read_table
+from curvelens.serving.spreadsheets.reading import read_table
 
 MARKS_FILE = "cells.csv"
 HEALTHY, WHITE_CELL, PLATELET, DIFFICULT = "uninfected", "white cell", "platelet", "difficult"

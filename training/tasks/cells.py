@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.labelled import Classes
-from curvelens.training.recipe import Recipe
+from curvelens.training.recipe import ClassifyRecipe
 from curvelens.training.smears.cell_sampler import CellSampler, cells_of
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.marks import HEALTHY, INFECTED
@@ -21,7 +21,7 @@ _SAMPLES_PER_CUTOUT = 4
 
 
 class CellTask(ClassifyTask):
-    def __init__(self, recipe: Recipe, classes: Classes, train: Sources, val: Sources) -> None:
+    def __init__(self, recipe: ClassifyRecipe, classes: Classes, train: Sources, val: Sources) -> None:
         super().__init__(recipe, replace(classes, names=LABELS), refuses=True)
         self._train, self._val = train, val
         self._size = recipe.model.input_size[0]

@@ -13,7 +13,7 @@ from curvelens.models.nets.classifier import Classifier
 from curvelens.training import machine
 from curvelens.training.data.augment import augment
 from curvelens.training.data.labelled import Classes
-from curvelens.training.recipe import Recipe
+from curvelens.training.recipe import ClassifyRecipe
 
 # A full margin from the start can lower the loss by collapsing every point, and never learn the classes.
 _MARGIN_WARMUP_SHARE = 0.3
@@ -21,7 +21,7 @@ _BATCH = 128
 
 
 class ClassifyTask:
-    def __init__(self, recipe: Recipe, classes: Classes, *, refuses: bool = False) -> None:
+    def __init__(self, recipe: ClassifyRecipe, classes: Classes, *, refuses: bool = False) -> None:
         self.recipe = recipe
         self.classes = classes
         self.model = Classifier(recipe.model, len(classes.names), refuses=refuses)

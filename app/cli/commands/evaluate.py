@@ -9,7 +9,7 @@ from curvelens.app.cli.backend import Backend, choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Url
 from curvelens.models.errors import InputError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.spreadsheet import Table
+from curvelens.serving.spreadsheets.writing import Table
 
 if TYPE_CHECKING:
     from curvelens.training.evaluation.classification import Evaluation
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     model: ModelName,
-    data: Annotated[Path, Option(help="A folder per class, or marked fields beside their cells.csv.")],
+    data: Annotated[Path, Option(help="A folder per class, marked fields beside their cells.csv, or crops of people.")],
     split: Annotated[
         Literal["train", "val", "test"], Option(help="The part to score, if the data has parts.")
     ] = "test",
@@ -26,6 +26,8 @@ def evaluate(
         str | None, Option(help="Finds the patient in a file's name. [default: the model's]")
     ] = None,
     record: Annotated[str | None, Option(help="Also put the figures on the bundle's card, under this title.")] = None,
+    rerank: Annotated[bool, Option("--rerank", help="For people: re-rank by k-reciprocal neighbours.")] = False,
+    picture: Annotated[Path | None, Option(help="For people: draw some ranked results in this PNG file.")] = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
     url: Url = None,
@@ -41,7 +43,11 @@ def evaluate(
         raise InputError("--record writes to the bundle, so it cannot be used with --url.")
     with connect(url, home, device) as backend:
         info = backend.describe(model := choose_model(backend, model))
-        if fields := marked_fields(data, split):
+        if info.labels and (rerank or picture):
+            raise InputError("--rerank and --picture are for models that find people.")
+        if not info.labels:
+            evaluation = _evaluate_people(backend, model, data, rerank=rerank, picture=picture)
+        elif fields := marked_fields(data, split):
             evaluation = _evaluate_fields(backend, model, fields)
         else:
             examples = examples_to_score(data, info, split, splits=splits, group_pattern=group_pattern)
@@ -66,10 +72,20 @@ def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation"
     return evaluate_fields(list(marks.values()), results)
 
 
+def _evaluate_people(backend: Backend, model: str, data: Path, *, rerank: bool, picture: Path | None) -> "Evaluation":
+    from curvelens.training.evaluation.people import PeopleTrial
+
+    embed = partial(output.with_progress, lambda images: backend.embed(model, images).results)
+    trial = PeopleTrial(data, backend.describe(model).build_kernel(), embed, rerank=rerank)
+    if picture:
+        trial.picture().save(picture, "PNG")
+    return trial.evaluation()
+
+
 def _print_counts(evaluation: "Evaluation") -> None:
     print(f"\n{evaluation.images:,} images. The intervals resample {evaluation.groups:,} groups.\n")
-    answers = next(iter(evaluation.confusion.values()))
-    rows = [[truth, *map(str, counts.values())] for truth, counts in evaluation.confusion.items()]
-    output.print_table(Table(("truth \\ answer", *answers), rows))
+    if answers := next(iter(evaluation.confusion.values()), None):
+        rows = [[truth, *map(str, counts.values())] for truth, counts in evaluation.confusion.items()]
+        output.print_table(Table(("truth \\ answer", *answers), rows))
     for failure in evaluation.unread:
         print(output.printable(f"Could not use {failure.name}: {failure.error.message}"))

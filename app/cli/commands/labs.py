@@ -8,7 +8,7 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, Home, Url
 from curvelens.app.cli.slide_folders import find_slides
-from curvelens.serving.spreadsheet import Table
+from curvelens.serving.spreadsheets.writing import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.slides.results import Lab

@@ -9,7 +9,7 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import connect, image_sources
 from curvelens.app.cli.options import AsCsv, AsJson, Home, ImagePaths, Url
 from curvelens.models.errors import DataError
-from curvelens.serving.spreadsheet import Table
+from curvelens.serving.spreadsheets.writing import Table
 
 SlideId = Annotated[str, typer.Argument(metavar="ID", help="From `curvelens slides list`.")]
 

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A TOML file, or one of classify, malaria, malaria-cells, cifar-paper.")],
+    recipe: Annotated[str, Argument(help="A TOML file, or a built-in recipe such as classify or reid.")],
     data: Annotated[Path, Option(help="The training data.")],
     out: Out,
     epochs: int | None = None,

@@ -26,7 +26,7 @@ def _card(model: ModelInfo) -> None:
         "Runs as": f"{model.precision} on {model.provider}",
         "Hash": model.hash,
     }
-    st.markdown("  \n".join(f"**{name}:** {plain(fact)}" for name, fact in facts.items()))
+    st.markdown("  \n".join(f"**{name}:** {plain(fact)}" for name, fact in facts.items() if fact))
     _bullets("Limits", list(model.card.limits))
     _bullets("Trained on", [f"{data.name}. {data.credit} {data.terms}" for data in model.card.training_data])
     for data, figures in model.figures.items():

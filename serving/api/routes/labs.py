@@ -2,10 +2,11 @@ from http import HTTPStatus
 
 from fastapi import APIRouter
 
+from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving
 from curvelens.serving.slides.results import Lab, LabList, NegativeSlides
 
-router = APIRouter(prefix="/v1/labs", tags=["labs"])
+router = APIRouter(prefix="/v1/labs", tags=["labs"], route_class=BoundedRoute)
 
 
 @router.get("")

@@ -1,15 +1,16 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import TypeVar
+from functools import partial
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
 from curvelens.serving.api.parameters import Serving, Uploaded
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.model import Model
-from curvelens.serving.previews import previews
+from curvelens.serving.previews import SIDE, previews
 from curvelens.serving.results import Classifications, Embeddings, ModelInfo, Models, Previews
 from curvelens.serving.service import Service
 
@@ -44,9 +45,9 @@ async def embed(model: str, service: Serving, upload: Uploaded) -> Embeddings:
 
 
 @router.post("/previews", openapi_extra=images_body())
-async def preview(service: Serving, upload: Uploaded) -> Previews:
+async def preview(service: Serving, upload: Uploaded, side: Annotated[int, Query(ge=16, le=2048)] = SIDE) -> Previews:
     """Upright thumbnails, for formats that a browser cannot show."""
-    return Previews(results=await _collect(service.batcher.submit(previews, upload.images)))
+    return Previews(results=await _collect(service.batcher.submit(partial(previews, side=side), upload.images)))
 
 
 async def _load(service: Service, model: str) -> Model:

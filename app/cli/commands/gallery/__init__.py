@@ -1,0 +1,22 @@
+"""The `gallery` commands."""
+
+import typer
+
+from curvelens.app.cli.commands.gallery import contents, searching, whole
+
+app = typer.Typer(help="Labelled images to search.", no_args_is_help=True)
+for command in (
+    whole.create,
+    contents.add,
+    searching.search,
+    searching.compare,
+    whole.list_,
+    contents.relabel,
+    contents.merge,
+    whole.remove,
+    searching.calibrate,
+    whole.reembed,
+    whole.export,
+    whole.import_,
+):
+    app.command(command.__name__.removesuffix("_"))(command)

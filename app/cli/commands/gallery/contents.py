@@ -1,0 +1,97 @@
+import logging
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from curvelens.app.cli import output
+from curvelens.app.cli.backend import connect, image_sources, read_vector_file
+from curvelens.app.cli.options import AsJson, DeviceName, GalleryName, Home, Url
+from curvelens.models.images.sources import ImageSource, readable
+
+if TYPE_CHECKING:
+    from curvelens.app.loading import Entry
+
+_VECTORS_PER_STEP = 5_000
+_FAILURES_NAMED = 20
+
+logger = logging.getLogger(__name__)
+
+
+def add(
+    name: GalleryName,
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, folders, CSV tables, or .npy vectors.")],
+    label: Annotated[str | None, Option(help="[default: from a table, a subfolder or a Market-style name]")] = None,
+    metadata: Annotated[str | None, Option(help='JSON for every item, such as {"camera": 3}.')] = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    home: Home = None,
+    device: DeviceName = None,
+) -> None:
+    """Add items. Nothing is added twice, so an interrupted load is simply run again."""
+    from curvelens.app import loading
+    from curvelens.models.validation import given_options
+    from curvelens.serving.galleries.options import Caption, VectorItem
+    from curvelens.serving.galleries.results import Additions
+    from curvelens.serving.results import Failure
+
+    caption = given_options(Caption, label=label, metadata=metadata)
+    arrays = [read_vector_file(path) for path in paths if path.suffix.lower() == ".npy"]
+    entries = [entry for path in paths if path.suffix.lower() != ".npy" for entry in _entries(path)]
+    with connect(url, home, device) as backend, output.progress() as report:
+        results = loading.load(partial(backend.items.add, name), loading.overridden(entries, caption), report)
+        for array in arrays:
+            for start in range(0, len(array), _VECTORS_PER_STEP):
+                report("Adding vectors", start, len(array))
+                step = array[start : start + _VECTORS_PER_STEP]
+                results += backend.items.add_vectors(name, [VectorItem(vector=row, **dict(caption)) for row in step])
+        backend.galleries.finish_upkeep(name, report)
+    print(Additions(results=results).model_dump_json() if as_json else output.printable(loading.summary(results)))
+    failures = [result for result in results if isinstance(result, Failure)]
+    for failure in failures[:_FAILURES_NAMED] if len(failures) < len(results) else ():
+        logger.warning(output.printable(f"{failure.name}: {failure.error.message}"))
+    output.check_some_were_read(results)
+
+
+def relabel(
+    name: GalleryName,
+    label: Annotated[str, Argument(help='The new label, or "" for none.')],
+    items: Annotated[list[str], Argument(metavar="ID...")],
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """Give items another label."""
+    from curvelens.models.validation import given_options
+    from curvelens.serving.galleries.options import Caption
+
+    with connect(url, home) as backend:
+        for item in [backend.items.get(name, item) for item in items]:  # So that one wrong id changes nothing.
+            backend.items.update(name, item.id, given_options(Caption, label=label))
+    print(f"Items relabelled: {len(items):,}.")
+
+
+def merge(
+    name: GalleryName,
+    labels: Annotated[list[str], Argument(metavar="LABEL...")],
+    into: Annotated[str, Option(help="An old label, or a new one.")],
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """Join labels into one, or rename a label."""
+    from curvelens.models.validation import given_options
+    from curvelens.serving.galleries.options import Merger
+
+    with connect(url, home) as backend:
+        print(f"Items relabelled: {backend.labels.merge(name, given_options(Merger, labels=labels, into=into)):,}.")
+
+
+def _entries(path: Path) -> "list[Entry]":
+    from curvelens.app import loading
+
+    if path.suffix.lower() in loading.TABLE_SUFFIXES and not path.is_dir():
+        return loading.from_table(str(path), path.read_bytes(), lambda file: ImageSource.from_path(path.parent / file))
+    root = readable(path if path.is_dir() else path.parent)
+    images = [replace(image, name=Path(image.name).relative_to(root).as_posix()) for image in image_sources([path])]
+    return loading.from_names(images)

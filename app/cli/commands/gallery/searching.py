@@ -1,0 +1,128 @@
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from curvelens.app.cli import output
+from curvelens.app.cli.backend import choose_model, connect, image_sources, read_vector_file
+from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, GalleryName, Home, Url, Where
+from curvelens.models.errors import InputError
+from curvelens.serving.spreadsheets.writing import Table
+
+if TYPE_CHECKING:
+    from curvelens.serving.galleries.results import Calibration, Searches
+
+_BINS, _BAR = 16, 24
+
+
+def search(
+    name: GalleryName,
+    paths: Annotated[list[Path] | None, Argument(metavar="PATH...", help="Images, folders, or one .npy file.")] = None,
+    items: Annotated[list[str] | None, Option("--item", help="Search for the item with this id.")] = None,
+    k: Annotated[int, Option("-k", "--k", help="Hits for each query.")] = 10,
+    where: Where = None,
+    combine: Annotated[bool, Option("--combine", help="All the queries show one person.")] = False,
+    group: Annotated[bool, Option("--group", help="One hit for each label.")] = False,
+    crop: Annotated[str | None, Option(help="left,top,right,bottom, as shares of the image.")] = None,
+    as_json: AsJson = False,
+    as_csv: AsCsv = False,
+    url: Url = None,
+    home: Home = None,
+    device: DeviceName = None,
+) -> None:
+    """Rank a gallery's items for each query."""
+    from curvelens.app.tables import hit_table
+    from curvelens.models.validation import given_options
+    from curvelens.serving.galleries.options import ImageSearch, Query
+
+    if bool(paths) == bool(items):
+        raise InputError("Give either images to search for, or --item.")
+    options = {"k": k, "filter": where, "combine": combine, "group": group, "crop": crop and f"[{crop.strip('[]')}]"}
+    with connect(url, home, device) as backend:
+        if not paths:
+            found = backend.search.by_query(name, given_options(Query, items=items, **options))
+        elif all(path.suffix.lower() == ".npy" for path in paths):
+            vectors = [vector for path in paths for vector in read_vector_file(path)]
+            found = backend.search.by_query(name, given_options(Query, vectors=vectors, **options))
+        elif (chosen := given_options(ImageSearch, **options)).combine:
+            found = backend.search.by_images(name, image_sources(paths), chosen)
+        else:
+            parts = output.with_progress(
+                lambda some: [backend.search.by_images(name, some, chosen)], image_sources(paths)
+            )
+            found = parts[-1].model_copy(update={"results": [each for part in parts for each in part.results]})
+    if as_json or as_csv:
+        output.show(found, hit_table(found.results), as_json=as_json, as_csv=as_csv)
+    else:
+        _print_hits(found)
+    output.check_some_were_read(found.results)
+
+
+def compare(
+    first: Path,
+    second: Path,
+    gallery: Annotated[str | None, Option(help="Judge by this gallery's model and cameras.")] = None,
+    model: Annotated[str, Option(help="Without --gallery, the model.")] = "reid",
+    as_json: AsJson = False,
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """Say whether two crops show the same person."""
+    with connect(url, home) as backend:
+        images = image_sources([first, second])
+        answer = backend.search.compare(images, model=choose_model(backend, model), gallery=gallery)
+    row = ("yes" if answer.match else "no", answer.score, answer.threshold)
+    output.show(answer, Table(("match", "score", "threshold"), [row]), as_json=as_json)
+
+
+def calibrate(
+    name: GalleryName,
+    false_match_rate: Annotated[float | None, Option(help="The chance that a search matches a stranger.")] = None,
+    threshold: Annotated[float | None, Option(help="Use this score, and refit no more.")] = None,
+    automatic: Annotated[bool, Option("--auto", help="Drop a threshold that was set by hand.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """Show how a gallery's own people and strangers score, and set what counts as a match."""
+    from curvelens.models.validation import checked
+    from curvelens.serving.galleries.options import GallerySettings
+
+    if threshold is not None and (automatic or false_match_rate is not None):
+        raise InputError("--threshold replaces the fitted threshold, so it goes with neither --auto nor a rate.")
+    changes = {} if false_match_rate is None else {"false_match_rate": false_match_rate}
+    with connect(url, home) as backend:
+        if changes or automatic or threshold is not None:
+            backend.galleries.configure(name, checked(GallerySettings, {**changes, "threshold": threshold}))
+        calibration = backend.galleries.calibration(name)
+    if as_json:
+        print(calibration.model_dump_json())
+    else:
+        _print_calibration(calibration)
+
+
+def _print_hits(found: "Searches") -> None:
+    from curvelens.app.tables import hit_table, verdict
+    from curvelens.serving.results import Failure
+
+    for place, result in enumerate(found.results):
+        print("\n" * bool(place) + output.printable(f"{result.name}: {verdict(result)}"))
+        if not isinstance(result, Failure) and result.hits:
+            table = hit_table([result])
+            output.print_table(Table(table.header[1:-1], [row[1:-1] for row in table.rows]))
+
+
+def _print_calibration(calibration: "Calibration") -> None:
+    from curvelens.app.tables import describe_calibration, score_histogram
+
+    print(describe_calibration(calibration))
+    if rows := score_histogram(calibration, _BINS):
+        tallest = max(max(own, strangers) for _, own, strangers in rows)
+
+        def bar(count: int) -> str:
+            return f"{count:4} {'#' * math.ceil(_BAR * count / tallest)}"
+
+        bars = [(low, bar(own), bar(strangers)) for low, own, strangers in reversed(rows)]
+        print()
+        output.print_table(Table(("best score from", "against its own label", "against strangers"), bars))

@@ -1,0 +1,135 @@
+"""The client's calls on galleries, their items and their labels."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
+from curvelens.models.progress import Report, silently
+from curvelens.serving.galleries.options import (
+    Caption,
+    GallerySettings,
+    ImageCaptions,
+    ItemPaging,
+    LabelPaging,
+    Merger,
+    VectorItem,
+    checked_name,
+)
+from curvelens.serving.galleries.results import (
+    Addition,
+    Additions,
+    Calibration,
+    Gallery,
+    GalleryList,
+    Item,
+    ItemPage,
+    LabelPage,
+    WholeItem,
+)
+from curvelens.serving.results import Failure
+
+_VECTORS_PER_REQUEST = 5_000
+_BYTES_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class GalleryCalls:
+    _connection: Connection
+
+    def _json(self, method: str, name: str, *path: object, **content: Any) -> Any:
+        return self._connection.request(method, "galleries", checked_name(name), *path, **content).json()
+
+    def _upload(self, name: str, *path: object, **content: Any) -> Any:
+        return self._connection.upload("galleries", checked_name(name), *path, **content)
+
+
+class Galleries(GalleryCalls):
+    """Calls that last as long as the gallery is large have no time limit."""
+
+    def create(self, name: str, model: str = "reid") -> Gallery:
+        return Gallery(**self._json("PUT", name, json={"model": model}, timeout=None))
+
+    def all(self) -> GalleryList:
+        return GalleryList(**self._connection.request("GET", "galleries").json())
+
+    def get(self, name: str) -> Gallery:
+        return Gallery(**self._json("GET", name))
+
+    def configure(self, name: str, settings: GallerySettings) -> Gallery:
+        return Gallery(**self._json("PATCH", name, json=settings.model_dump(exclude_unset=True)))
+
+    def calibration(self, name: str) -> Calibration:
+        return Calibration(**self._json("GET", name, "calibration"))
+
+    def delete(self, name: str) -> None:
+        self._connection.request("DELETE", "galleries", checked_name(name), timeout=None)
+
+    def reembed(self, name: str, model: str, report: Report = silently) -> Gallery:
+        report("Embedding on the server", 0, 1)
+        return Gallery(**self._json("POST", name, "reembed", json={"model": model}, timeout=None))
+
+    def export_archive(self, name: str, file: IO[bytes], report: Report = silently) -> None:
+        self._connection.download("galleries", checked_name(name), "archive", file=file, report=report)
+
+    def import_archive(self, name: str | None, file: IO[bytes], report: Report = silently) -> Gallery:
+        report("Importing on the server", 0, 1)
+        content, query = iter(partial(file.read, _BYTES_AT_ONCE), b""), {"name": name} if name else {}
+        return Gallery(
+            **self._connection.request("POST", "galleries", content=content, params=query, timeout=None).json()
+        )
+
+    def finish_upkeep(self, name: str, report: Report = silently) -> None:
+        """A server builds its indexes in the background."""
+
+
+class Items(GalleryCalls):
+    def add(
+        self, name: str, images: Iterable[Image], captions: ImageCaptions | None = None
+    ) -> list[Addition | Failure]:
+        sources, results = as_sources(images), list[Addition | Failure]()
+        each = (captions or ImageCaptions()).each(len(sources))
+        for part in in_requests(sources):
+            own = ImageCaptions(captions=each[len(results) : len(results) + len(part)])
+            results += Additions(**self._upload(name, "items", images=part, options=given(own))).results
+        return results
+
+    def add_vectors(self, name: str, items: Sequence[VectorItem]) -> list[Addition]:
+        added: list[Addition] = []
+        for start in range(0, len(items), _VECTORS_PER_REQUEST):
+            part = [item.model_dump(mode="json") for item in items[start : start + _VECTORS_PER_REQUEST]]
+            added += (Addition(**each) for each in self._json("POST", name, "vectors", json={"items": part})["results"])
+        return added
+
+    def get(self, name: str, item: str) -> WholeItem:
+        return WholeItem(**self._json("GET", name, "items", item))
+
+    def page(self, name: str, paging: ItemPaging | None = None) -> ItemPage:
+        return ItemPage(**self._json("GET", name, "items", params=given(paging)))
+
+    def values(self, name: str, field: str) -> list[Any]:
+        return list(self._json("GET", name, "values", params={"field": field})["values"])
+
+    def update(self, name: str, item: str, caption: Caption) -> Item:
+        return Item(**self._json("PATCH", name, "items", item, json=caption.model_dump(exclude_unset=True)))
+
+    def delete(self, name: str, items: Sequence[str]) -> int:
+        return int(self._json("POST", name, "items", "delete", json={"items": list(items)})["items"])
+
+    def original(self, name: str, item: str) -> bytes:
+        return self._connection.request("GET", "galleries", checked_name(name), "items", item, "original").content
+
+    def thumbnail(self, name: str, item: str) -> bytes:
+        return self._connection.request("GET", "galleries", checked_name(name), "items", item, "thumbnail.jpg").content
+
+
+class Labels(GalleryCalls):
+    def page(self, name: str, paging: LabelPaging | None = None) -> LabelPage:
+        return LabelPage(**self._json("GET", name, "labels", params=given(paging)))
+
+    def merge(self, name: str, merger: Merger) -> int:
+        return int(self._json("POST", name, "labels", "merge", json=merger.model_dump())["items"])
+
+    def delete(self, name: str, label: str) -> int:
+        return int(self._json("DELETE", name, "labels", params={"label": label})["items"])

@@ -1,0 +1,28 @@
+"""The client's searches."""
+
+from collections.abc import Iterable
+
+from curvelens.app.client.connection import Image, as_sources, given, in_requests
+from curvelens.app.client.galleries import GalleryCalls
+from curvelens.serving.galleries.options import ImageSearch, Query, checked_name
+from curvelens.serving.galleries.results import Comparison, Disc, Searches
+
+
+class Search(GalleryCalls):
+    def by_images(self, name: str, images: Iterable[Image], options: ImageSearch | None = None) -> Searches:
+        sources, combine = as_sources(images), bool(options and options.combine)
+        answers = [
+            Searches(**self._upload(name, "search", images=part, options=given(options), one_each=not combine))
+            for part in ([sources] if combine or not sources else in_requests(sources))
+        ]
+        return Searches(threshold=answers[-1].threshold, results=[each for part in answers for each in part.results])
+
+    def by_query(self, name: str, query: Query) -> Searches:
+        return Searches(**self._json("POST", name, "query", json=query.model_dump(mode="json", exclude_defaults=True)))
+
+    def compare(self, images: Iterable[Image], *, model: str = "reid", gallery: str | None = None) -> Comparison:
+        path = ("models", model) if gallery is None else ("galleries", checked_name(gallery))
+        return Comparison(**self._connection.upload(*path, "compare", images=as_sources(images), one_each=False))
+
+    def disc(self, name: str) -> Disc:
+        return Disc(**self._json("GET", name, "disc"))

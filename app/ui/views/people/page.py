@@ -1,0 +1,36 @@
+"""A gallery of people, and the four things to do with it."""
+
+import streamlit as st
+
+from curvelens.app.client import Caption, Gallery
+from curvelens.app.ui.common import client, drop_zone
+from curvelens.app.ui.parts import galleries, items
+from curvelens.app.ui.views.people import browsing, searching, threshold
+
+
+def page() -> None:
+    st.header("Find a person")
+    st.html(items.style("1 / 2"))
+    models = sorted((model.name for model in client().models().models), key=lambda name: name != "reid")
+    if not (gallery := galleries.choose(client().galleries.all().galleries, models, "gallery")):
+        st.caption("A gallery holds crops of people. They are personal data, and stay on this machine.")
+        return
+    tabs = {"Search": searching.tab, "Load": _load, "Browse": browsing.tab, "Threshold": threshold.tab}
+    st.session_state.setdefault(key := searching.tab_key(gallery.name), "Search" if gallery.size else "Load")
+    tabs[st.segmented_control("Task", tabs, key=key, required=True, label_visibility="collapsed") or "Search"](gallery)
+
+
+def _load(gallery: Gallery) -> None:
+    label = st.text_input("Label for all", placeholder="From subfolders, file names or a CSV", width=420)
+    for column, what, folder in zip(
+        st.columns(2), ("A folder of crops", "Or single crops"), (True, False), strict=True
+    ):
+        with column:
+            drop_zone(
+                what, what, lambda files: galleries.add_files(gallery.name, files, Caption(label=label)), folder=folder
+            )
+    st.caption(
+        "A subfolder is a person. Camera and time are read from names such as `0002_c1s1_000451_03.jpg` and "
+        "`cam3_2027-01-04_13-05-22.jpg`, or from a CSV among the files, with the columns path, label, camera and time. "
+        "Nothing is added twice. For more than a few thousand crops, `curvelens gallery add` is quicker."
+    )

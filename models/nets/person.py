@@ -1,0 +1,134 @@
+"""An encoder of person crops onto the ball, made to hold up on cameras that it has not seen."""
+
+import math
+from typing import Any, Literal
+
+import timm
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+from timm.models import ResNet
+from torch import Tensor, nn
+from torch.nn.functional import batch_norm, instance_norm
+
+from curvelens.models.errors import RecipeError
+from curvelens.models.geometry.arrays import norm
+from curvelens.models.nets.backbones import conv_block
+from curvelens.models.nets.colour import FixedColour
+from curvelens.models.nets.learned_kernel import Geometry, KernelHead, LearnedKernel
+from curvelens.models.validation import Strict
+
+_POOLING_POWER = 3
+
+
+class PersonArchitecture(Strict):
+    backbone: str = "resnet18.tv_in1k"
+    pretrained: bool = True
+    input_size: tuple[PositiveInt, PositiveInt] = (192, 96)
+    stages: Literal[3, 4] = 3
+    last_stride: Literal[1, 2] = 1
+    instance_norm: bool = True
+    stripes: NonNegativeInt = 2
+    embedding_size: int = Field(512, ge=16)
+    length_power: float = Field(0.25, ge=0, le=1)
+
+    @property
+    def part_sizes(self) -> list[int]:
+        """The stripes share half of the embedding, and the whole body has the rest."""
+        stripes = [self.embedding_size // 2 // self.stripes for _ in range(self.stripes)]
+        return [self.embedding_size - sum(stripes), *stripes]
+
+
+class PersonEncoder(nn.Module):
+    output_names = ("embedding",)
+    whitening: Tensor
+
+    def __init__(self, architecture: PersonArchitecture, geometry: Geometry, people: int) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.backbone = _resnet(architecture)
+        self.colour = FixedColour(self.backbone.pretrained_cfg["mean"], self.backbone.pretrained_cfg["std"])  # type: ignore[index, arg-type]
+        self.necks = nn.ModuleList(_neck(self.backbone.num_features, size) for size in architecture.part_sizes)
+        self.register_buffer("whitening", torch.eye(architecture.embedding_size), persistent=False)  # Set at export.
+        self.space = LearnedKernel(geometry)
+        self.heads = nn.ModuleList(KernelHead(size, people) for size in architecture.part_sizes)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """The served graph."""
+        kernel = self.space.kernel
+        return kernel.embed(kernel.points(self.outputs(pixels)))
+
+    def outputs(self, pixels: Tensor) -> Tensor:
+        """What enters the ball."""
+        parts = self.parts(pixels)
+        with torch.autocast(pixels.device.type, enabled=False):
+            return self.evened(joined(parts) @ self.whitening)
+
+    def parts(self, pixels: Tensor) -> list[Tensor]:
+        """A vector of about unit length for the whole body, and one for each horizontal stripe."""
+        maps = self.backbone.forward_features(self.colour(pixels))
+        with torch.autocast(pixels.device.type, enabled=False):  # Geometry needs float32.
+            rows = (maps.float() ** _POOLING_POWER).mean(3)
+            height, count = rows.shape[2], self.architecture.stripes
+            stripes = [rows[..., at * height // count : math.ceil((at + 1) * height / count)] for at in range(count)]
+            pooled = [(region.mean(2) + 1e-9) ** (1 / _POOLING_POWER) for region in (rows, *stripes)]
+            sizes = self.architecture.part_sizes
+            return [neck(each) / math.sqrt(size) for neck, each, size in zip(self.necks, pooled, sizes, strict=True)]
+
+    def evened(self, x: Tensor) -> Tensor:
+        """Lengths are drawn towards 1, or a short vector would lie near everybody."""
+        evened: Tensor = x * norm(x) ** (self.architecture.length_power - 1)
+        return evened
+
+
+def joined(parts: list[Tensor]) -> Tensor:
+    return torch.cat(parts, dim=1) / math.sqrt(len(parts))
+
+
+class InstanceNorm(nn.Module):
+    """Takes away each image's own contrast and colour cast, which are its camera's and not its person's."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        # About the spread that the pretrained layers above expect.
+        self.weight = nn.Parameter(torch.full((channels,), 0.5))
+        self.bias = nn.Parameter(torch.full((channels,), 0.2))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not self.training:
+            return instance_norm(maps, weight=self.weight, bias=self.bias)
+        # The same sums as one batch norm over every image's channels, for which torch has a far quicker CPU kernel.
+        images, channels, height, width = maps.shape
+        side_by_side = maps.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+        normed = batch_norm(side_by_side, None, None, self.weight.repeat(images), self.bias.repeat(images), True)
+        apart = normed.permute(0, 2, 3, 1).reshape(height, width, images, channels)
+        return apart.permute(2, 0, 1, 3).contiguous().permute(0, 3, 1, 2)
+
+
+def _resnet(architecture: PersonArchitecture) -> ResNet:
+    name = architecture.backbone
+    resnet = timm.is_model(name) and timm.create_model(name, pretrained=architecture.pretrained, num_classes=0)
+    if not isinstance(resnet, ResNet):
+        raise RecipeError(f"model.backbone: {name!r} is not one of timm's ResNets.")
+    stages: list[dict[str, Any]] = resnet.feature_info[1:]
+    if architecture.stages == 3:
+        # The last stage costs the most, and knows ImageNet's classes and not clothes. Finer maps repay it better.
+        channels = stages[2]["num_chs"]
+        resnet.layer4, resnet.num_features = conv_block(channels, 2 * channels, kernel=1), 2 * channels
+    elif architecture.last_stride == 1:
+        for layer in resnet.get_submodule("layer4.0").modules():
+            if isinstance(layer, nn.Conv2d | nn.AvgPool2d):
+                layer.stride = (1, 1)
+            if isinstance(layer, nn.AvgPool2d):
+                layer.kernel_size = 1
+    for stage in stages[:2] if architecture.instance_norm else ():
+        *_, block = resnet.get_submodule(stage["module"]).children()
+        last_activation = "act3" if hasattr(block, "act3") else "act2"
+        setattr(block, last_activation, nn.Sequential(InstanceNorm(stage["num_chs"]), nn.ReLU()))
+    return resnet
+
+
+def _neck(features: int, size: int) -> nn.Sequential:
+    """BNNeck: the last norm centres the points on the ball's origin."""
+    return nn.Sequential(
+        nn.BatchNorm1d(features), nn.Linear(features, size, bias=False), nn.BatchNorm1d(size, affine=False)
+    )

@@ -1,0 +1,91 @@
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from curvelens.models.validation import checked
+from curvelens.serving.api.bounded import BoundedRoute
+from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.uploads import images_body, query_parameters
+from curvelens.serving.galleries.options import (
+    Caption,
+    ImageCaptions,
+    ItemIds,
+    ItemPaging,
+    LabelPaging,
+    Merger,
+    VectorItems,
+)
+from curvelens.serving.galleries.results import Additions, Affected, FieldValues, Item, ItemPage, LabelPage, WholeItem
+
+router = APIRouter(prefix="/v1/galleries/{name}", tags=["gallery items"], route_class=BoundedRoute)
+
+
+@router.post("/items", openapi_extra=images_body(ImageCaptions))
+def add_images(name: str, service: Serving, upload: Uploaded) -> Additions:
+    """The same image, label and metadata added twice is one item."""
+    return Additions(results=service.items.add(name, upload.images, upload.options(ImageCaptions)))
+
+
+@router.post("/vectors")
+def add_vectors(name: str, body: VectorItems, service: Serving) -> Additions:
+    return Additions(results=[*service.items.add_vectors(name, body.items)])
+
+
+@router.get("/items", openapi_extra=query_parameters(ItemPaging))
+def list_items(name: str, request: Request, service: Serving) -> ItemPage:
+    return service.items.page(name, checked(ItemPaging, request.query_params))
+
+
+@router.post("/items/delete")
+def delete_items(name: str, body: ItemIds, service: Serving) -> Affected:
+    return Affected(items=service.items.delete(name, body.items))
+
+
+@router.get("/items/{item}")
+def get_item(name: str, item: str, service: Serving) -> WholeItem:
+    return service.items.get(name, item)
+
+
+@router.patch("/items/{item}")
+def update_item(name: str, item: str, caption: Caption, service: Serving) -> Item:
+    """What is left out stays as it is. `metadata` replaces the old as a whole."""
+    return service.items.update(name, item, caption)
+
+
+@router.delete("/items/{item}", status_code=HTTPStatus.NO_CONTENT)
+def delete_item(name: str, item: str, service: Serving) -> None:
+    service.items.delete(name, [item])
+
+
+@router.get("/items/{item}/thumbnail.jpg", response_class=Response)
+def thumbnail(name: str, item: str, service: Serving) -> Response:
+    return Response(service.items.thumbnail(name, item), media_type="image/jpeg")
+
+
+@router.get("/items/{item}/original", response_class=Response)
+def original(name: str, item: str, service: Serving) -> Response:
+    """The file as it was added."""
+    return Response(service.items.original(name, item), media_type="application/octet-stream")
+
+
+@router.get("/values")
+def list_values(name: str, field: str, service: Serving) -> FieldValues:
+    """The first thousand distinct values of a field of the metadata."""
+    return FieldValues(values=service.items.values(name, field))
+
+
+@router.get("/labels")
+def list_labels(name: str, paging: Annotated[LabelPaging, Query()], service: Serving) -> LabelPage:
+    return service.labels.page(name, paging)
+
+
+@router.post("/labels/merge")
+def merge_labels(name: str, merger: Merger, service: Serving) -> Affected:
+    return Affected(items=service.labels.merge(name, merger))
+
+
+@router.delete("/labels")
+def delete_label(name: str, label: str, service: Serving) -> Affected:
+    """Erases every item of the label, with its image and its vector."""
+    return Affected(items=service.labels.delete(name, label))

@@ -1,0 +1,91 @@
+"""Galleries as wholes: making, describing, tuning, moving and erasing them."""
+
+from dataclasses import dataclass
+from datetime import UTC
+from typing import IO
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from curvelens.models.errors import ConflictError
+from curvelens.models.progress import Report, silently
+from curvelens.serving.galleries.index.plan import index_status
+from curvelens.serving.galleries.options import GallerySettings, checked_name
+from curvelens.serving.galleries.reembedding import reembed
+from curvelens.serving.galleries.results import Calibration, Gallery, GalleryList
+from curvelens.serving.galleries.storage import archive, lifetime
+from curvelens.serving.galleries.storage.rows import find_gallery, gallery_named
+from curvelens.serving.galleries.upkeep import Upkeep
+from curvelens.serving.galleries.workspace import Workspace
+from curvelens.serving.store.tables import GalleryRow
+
+
+@dataclass(frozen=True)
+class Galleries:
+    _workspace: Workspace
+
+    def create(self, name: str, model: str = "reid") -> Gallery:
+        """A gallery of that name and model that exists already is left as it is."""
+        checked_name(name)
+        loaded = self._workspace.engine.model(model)
+        with self._workspace.database.writing() as session:
+            gallery = find_gallery(session, name) or lifetime.new_gallery(session, name, loaded)
+            if gallery.model_hash != loaded.bundle.hash and gallery.model_name != loaded.bundle.name:
+                message = f"The gallery {name!r} exists, on the model {gallery.model_name}. To change that, reembed it."
+                raise ConflictError(message)
+            return _described(session, gallery)
+
+    def all(self) -> GalleryList:
+        with self._workspace.database.reading() as session:
+            named = select(GalleryRow).where(GalleryRow.name.is_not(None)).order_by(GalleryRow.name)
+            return GalleryList(galleries=[_described(session, gallery) for gallery in session.scalars(named)])
+
+    def get(self, name: str) -> Gallery:
+        with self._workspace.database.reading() as session:
+            return _described(session, gallery_named(session, name))
+
+    def configure(self, name: str, settings: GallerySettings) -> Gallery:
+        """Only what `settings` sets is changed."""
+        with self._workspace.database.writing() as session:
+            gallery = gallery_named(session, name)
+            gallery.settings = gallery.settings | settings.model_dump(exclude_unset=True)
+            gallery.revision += 1
+            return _described(session, gallery)
+
+    def calibration(self, name: str) -> Calibration:
+        with self._workspace.view(name, threads=self._workspace.engine.threads) as view:
+            return self._workspace.calibrated(view, afresh=True)[1]
+
+    def delete(self, name: str) -> None:
+        with self._workspace.database.writing() as session:
+            (gallery := gallery_named(session, name)).name = None
+        self._workspace.forget(name)
+        lifetime.erase(self._workspace.database, gallery)
+
+    def reembed(self, name: str, model: str, report: Report = silently) -> Gallery:
+        reembed(self._workspace, name, self._workspace.engine.model(model), report)
+        return self.get(name)
+
+    def export_archive(self, name: str, file: IO[bytes], report: Report = silently) -> None:
+        archive.write(self._workspace.database, name, file, report)
+
+    def import_archive(self, name: str | None, file: IO[bytes], report: Report = silently) -> Gallery:
+        """With no name, it takes the one in the archive."""
+        return self.get(archive.restore(self._workspace, name, file, report))
+
+    def finish_upkeep(self, name: str, report: Report = silently) -> None:
+        """Do now what a server does in the background."""
+        Upkeep(self._workspace, report).attend(name)
+
+
+def _described(session: Session, gallery: GalleryRow) -> Gallery:
+    return Gallery(
+        name=gallery.name,
+        model=gallery.model_name,
+        model_hash=gallery.model_hash,
+        dimensions=gallery.dimensions,
+        size=gallery.size,
+        created_at=gallery.created_at.replace(tzinfo=UTC),
+        settings=GallerySettings(**gallery.settings),
+        index=index_status(session, gallery),
+    )

@@ -1,0 +1,113 @@
+"""Adding, reading, correcting and deleting a gallery's items."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import select
+
+from curvelens.models.errors import NotFoundError
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.galleries.index.columns import LABEL
+from curvelens.serving.galleries.options import Caption, ImageCaptions, ItemPaging, VectorItem
+from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeItem
+from curvelens.serving.galleries.storage import rows, writes
+from curvelens.serving.galleries.storage.writes import NewItem
+from curvelens.serving.galleries.workspace import Workspace
+from curvelens.serving.previews import thumbnail
+from curvelens.serving.results import Failure
+from curvelens.serving.store.tables import ItemRow, OriginalRow
+
+_MOST_VALUES = 1_000
+
+
+@dataclass(frozen=True)
+class Items:
+    _workspace: Workspace
+
+    def add(self, name: str, images: Sequence[ImageSource], captions: ImageCaptions) -> list[Addition | Failure]:
+        """In one transaction. What the gallery has already is not even embedded, so a repeated load is quick."""
+        new = [NewItem.of_image(*pair) for pair in zip(images, captions.each(len(images)), strict=True)]
+        results: dict[int, Addition | Failure] = {at: item for at, item in enumerate(new) if isinstance(item, Failure)}
+        waiting = {at: item for at, item in enumerate(new) if isinstance(item, NewItem)}
+        while True:
+            with self._workspace.database.reading() as session:
+                model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
+                known = writes.known_items(session, gallery, list(waiting.values()))
+            unknown = [at for at, addition in zip(waiting, known, strict=True) if not addition]
+            results |= {at: addition for at, addition in zip(waiting, known, strict=True) if addition}
+            ready = {}
+            for at, vector in zip(
+                unknown, self._workspace.engine.vectors(model, [images[at] for at in unknown]), strict=True
+            ):
+                if isinstance(vector, Failure):
+                    results[at] = vector
+                else:
+                    ready[at], waiting[at].vector = waiting[at], rows.as_bytes(vector)
+            if ready:
+                with self._workspace.database.writing() as session:
+                    if (gallery := rows.gallery_named(session, name)).model_hash != model.bundle.hash:
+                        continue  # It was re-embedded meanwhile, and the vectors of two models must never mix.
+                    results |= zip(ready, writes.add_items(session, gallery, list(ready.values())), strict=True)
+            return [results[at] for at in range(len(images))]
+
+    def add_vectors(self, name: str, items: Sequence[VectorItem]) -> list[Addition]:
+        """All of them, or none."""
+        with self._workspace.database.writing() as session:
+            gallery = rows.gallery_named(session, name)
+            vectors = rows.fitting(
+                gallery, self._workspace.models.of(session, gallery).kernel, [item.vector for item in items]
+            )
+            new = [NewItem.of_vector(rows.as_bytes(vector), item) for vector, item in zip(vectors, items, strict=True)]
+            return writes.add_items(session, gallery, new)
+
+    def get(self, name: str, item: str) -> WholeItem:
+        with self._workspace.database.reading() as session:
+            keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), [item])
+            vector = rows.read_vectors(session, keys)[0].tolist()
+            return WholeItem(**rows.read_fields(session, gallery, keys)[keys[0]], vector=vector)
+
+    def page(self, name: str, paging: ItemPaging) -> ItemPage:
+        """In the order of adding."""
+        query = paging.filter if paging.label is None else {"$and": [paging.filter, {LABEL: paging.label}]}
+        with self._workspace.view(name) as view:
+            keys = view.cache.keys[view.cache.allowed(view.session, query)]
+            after = 0 if paging.after is None else rows.parse_id(view.gallery, paging.after)
+            rest = keys[np.searchsorted(keys, after, "right") + paging.offset :]
+            items = rows.read_items(view.session, view.gallery, rest[: paging.limit].tolist())
+        return ItemPage(items=items, total=len(keys), next=items[-1].id if len(rest) > paging.limit else None)
+
+    def values(self, name: str, field: str) -> list[Any]:
+        """What a field of the metadata, such as `camera`, holds."""
+        with self._workspace.view(name) as view:
+            return view.cache.column(view.session, field).distinct(view.cache.alive, _MOST_VALUES)
+
+    def update(self, name: str, item: str, caption: Caption) -> Item:
+        """Only what `caption` sets is changed. Its metadata replaces the old as a whole."""
+        with self._workspace.database.erasing() as session:
+            keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), [item])
+            values: dict[str, str | None] = {}
+            if "label" in caption.model_fields_set:
+                values |= writes.labelled(writes.spelled(session, gallery, [caption.label], but=keys[0])[caption.label])
+            if "metadata" in caption.model_fields_set:
+                values["facts"] = writes.as_facts(caption.metadata)
+            if values:
+                writes.edit_items(session, gallery, ItemRow.key == keys[0], values)
+            return rows.read_items(session, gallery, keys)[0]
+
+    def delete(self, name: str, items: Sequence[str]) -> int:
+        """All of them, or none."""
+        with self._workspace.database.erasing() as session:
+            keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), items)
+            return writes.remove_items(session, gallery, ItemRow.key.in_(keys))
+
+    def original(self, name: str, item: str) -> bytes:
+        with self._workspace.database.reading() as session:
+            (key,) = rows.existing_keys(session, rows.gallery_named(session, name), [item])
+            if (content := session.scalar(select(OriginalRow.content).where(OriginalRow.key == key))) is None:
+                raise NotFoundError(f"The item {item} has no image.")
+            return content
+
+    def thumbnail(self, name: str, item: str) -> bytes:
+        return thumbnail(self.original(name, item))

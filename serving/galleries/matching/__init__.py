@@ -1,0 +1,1 @@
+"""When a hit counts as a match."""

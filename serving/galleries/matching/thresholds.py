@@ -1,0 +1,53 @@
+"""The score above which a hit is a match, for a stated chance that a search for a stranger finds one.
+
+Tails are modelled on the kernel's `remoteness`, such as the logarithm of a distance, which is close to normal.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from curvelens.models.bundle.manifest import Strangers
+from curvelens.models.geometry.kernels import Kernel
+
+Scores = NDArray[np.float64]
+
+_TAIL = 1e-3
+_ONE_SIGMA = 0.1587
+_LEAST_SPREAD = 1e-3
+_OUTLIER, _STANDARD_ERRORS = 3, 2.5
+_EVENTS_FOR_A_QUANTILE = 10
+
+
+def fit_strangers(kernel: Kernel, scores: Scores) -> Strangers:
+    """From pairs of different people. The spread is that of the near tail, where false matches come from."""
+    tail = min(max(_TAIL, _EVENTS_FOR_A_QUANTILE / len(scores)), _ONE_SIGMA)
+    near, centre = np.quantile(kernel.remoteness(scores), (tail, 0.5))
+    return Strangers(centre=centre, spread=max((near - centre) / ndtri(tail), _LEAST_SPREAD))
+
+
+def from_pairs(kernel: Kernel, strangers: Strangers, size: int, rate: float) -> float:
+    """Each of `size` items has its own chance to look like the stranger."""
+    pair_rate = -math.expm1(math.log1p(-rate) / max(size, 1))
+    return kernel.score_at(strangers.centre + strangers.spread * float(ndtri(pair_rate)))
+
+
+def from_searches(kernel: Kernel, best_strangers: Scores, people: int, rate: float, seen_share: float) -> float:
+    """From the best wrong hit of real searches, which allows for the size of the `seen_share` that they searched.
+
+    Crops of one person err together, so the evidence counts as `people` searches. The fewer they are, the stricter
+    the threshold, so that the rate is seldom exceeded by bad luck.
+    """
+    remoteness, rate = kernel.remoteness(best_strangers), -math.expm1(math.log1p(-rate) * seen_share)
+    # Reined in, so that a crop which is filed under two names does not decide.
+    near, centre, far = np.quantile(remoteness, (_ONE_SIGMA, 0.5, 1 - _ONE_SIGMA))
+    reach = _OUTLIER * max(centre - near, (far - near) / 2)
+    usual = remoteness.clip(centre - reach, centre + reach)
+    sigmas = -float(ndtri(rate))
+    doubt = _STANDARD_ERRORS * math.sqrt((2 + sigmas**2) / people)
+    bound = usual.mean() - max(usual.std(), _LEAST_SPREAD) * (sigmas + doubt)
+    if people * rate >= _EVENTS_FOR_A_QUANTILE:  # The tail can be seen, and may be heavier than normal.
+        bound = min(bound, np.quantile(remoteness, rate))
+    return kernel.score_at(float(bound))

@@ -1,0 +1,181 @@
+"""What the gallery routes take. The service, the API and the client share these types."""
+
+import base64
+import json
+import unicodedata
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+
+from curvelens.models.errors import InputError
+from curvelens.models.validation import Strict
+
+MOST_HITS = 10_000
+MOST_HITS_IN_ALL = 500_000
+MOST_VECTORS_PER_REQUEST = 10_000
+_LONGEST_NAME, _LONGEST_LABEL, _MOST_METADATA_BYTES = 200, 2_000, 65_536
+
+
+def checked_name(name: str) -> str:
+    """A gallery's name is one segment of a URL."""
+    if not name.strip(". ") or "/" in name or len(name) > _LONGEST_NAME or not _is_visible(name):
+        rule = f"Use up to {_LONGEST_NAME} characters, not only dots, with no slash and no control character."
+        raise InputError(f"{name[:_LONGEST_NAME]!r} cannot name a gallery. {rule}")
+    return name
+
+
+def label_key(label: str) -> str:
+    """Labels that differ only in letter case, outer spaces or the way that an accent is encoded are one label."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", label.strip()).casefold())
+
+
+def _is_visible(text: str) -> bool:
+    return all(unicodedata.category(letter) not in ("Cc", "Cs") for letter in text)
+
+
+def _tidy_label(label: str) -> str | None:
+    if "\0" in label:
+        raise ValueError("a label cannot hold the NUL character")
+    return label.strip() or None
+
+
+def _storable(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode()) > _MOST_METADATA_BYTES:
+        raise ValueError(f"metadata holds at most {_MOST_METADATA_BYTES:,} bytes")
+    return metadata
+
+
+def _from_text(value: object) -> object:
+    """In a form or a query, JSON comes as text."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"this is not JSON ({error})") from error
+
+
+def _vector(value: Any) -> NDArray[np.float32]:
+    try:
+        with np.errstate(over="ignore"):
+            given = np.frombuffer(base64.b64decode(value, validate=True), "<f4") if isinstance(value, str) else value
+            vector = np.asarray(given, np.float32)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError("a vector is a list of numbers, or float32 in base64") from error
+    if vector.ndim != 1:
+        raise ValueError("a vector is one flat list of numbers")
+    return vector
+
+
+Label = Annotated[str, Field(max_length=_LONGEST_LABEL, coerce_numbers_to_str=True), AfterValidator(_tidy_label)]
+Metadata = Annotated[dict[str, JsonValue], AfterValidator(_storable), BeforeValidator(_from_text)]
+Filter = Metadata
+Vector = Annotated[
+    Any,
+    PlainValidator(_vector),
+    PlainSerializer(lambda vector: base64.b64encode(vector.astype("<f4").tobytes()).decode(), when_used="json"),
+    WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "string", "format": "byte"}]}),
+]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class ChosenModel(Strict):
+    model: str = "reid"
+
+
+class GallerySettings(Strict):
+    false_match_rate: float = Field(0.05, gt=0, le=0.5, description="The chance that a search matches a stranger.")
+    threshold: float | None = Field(None, description="Overrides the fitted threshold.")
+
+
+class Caption(Strict):
+    label: Label | None = None
+    metadata: Metadata = {}
+
+
+class ImageCaptions(Caption):
+    """`label` and `metadata` apply to every image. `captions` has one for each image, which adds to them."""
+
+    captions: Annotated[list[Caption], BeforeValidator(_from_text)] = []
+
+    def each(self, count: int) -> list[Caption]:
+        if self.captions and len(self.captions) != count:
+            raise InputError(f"There are {len(self.captions):,} captions for {count:,} images.")
+        joined = [
+            Caption(label=own.label or self.label, metadata=self.metadata | own.metadata) for own in self.captions
+        ]
+        return joined or [Caption(label=self.label, metadata=self.metadata)] * count
+
+
+class VectorItem(Caption):
+    vector: Vector
+
+
+class VectorItems(Strict):
+    items: list[VectorItem] = Field(min_length=1, max_length=MOST_VECTORS_PER_REQUEST)
+
+
+class ItemIds(Strict):
+    items: list[str] = Field(min_length=1, max_length=MOST_VECTORS_PER_REQUEST)
+
+
+class Merger(Strict):
+    labels: list[str] = Field(min_length=1, max_length=1_000)
+    into: Label
+
+
+class Paging(Strict):
+    limit: int = Field(100, ge=1, le=1_000)
+    offset: int = Field(0, ge=0, le=10**12)
+
+
+class ItemPaging(Paging):
+    after: str | None = Field(None, description="An item's id. Unlike an offset, it skips nothing as items go.")
+    label: str | None = None
+    filter: Filter = {}
+
+
+class LabelPaging(Paging):
+    search: str = ""
+
+
+class SearchOptions(Strict):
+    k: int = Field(10, ge=1)
+    filter: Filter = {}
+    combine: bool = Field(False, description="All the queries show one person, and get one answer.")
+    group: bool = Field(False, description="Each hit is another label's best, with a few more under `others`.")
+    disc: bool = Field(False, description="Also lay the gallery out around each query.")
+
+
+class ImageSearch(SearchOptions):
+    crop: Annotated[tuple[Fraction, Fraction, Fraction, Fraction], BeforeValidator(_from_text)] | None = Field(
+        None, description="Left, top, right and bottom, as shares of the upright image."
+    )
+
+    @model_validator(mode="after")
+    def _crop_has_an_area(self) -> "ImageSearch":
+        if self.crop and not (self.crop[0] < self.crop[2] and self.crop[1] < self.crop[3]):
+            raise ValueError("crop is [left, top, right, bottom], with left below right and top below bottom")
+        return self
+
+
+class Query(SearchOptions):
+    """A search for vectors, or for items of the gallery. An item is left out of its own hits."""
+
+    vectors: list[Vector] = Field([], max_length=1_000)
+    items: list[str] = Field([], max_length=1_000)
+
+    @model_validator(mode="after")
+    def _asks_for_one_kind(self) -> "Query":
+        if bool(self.vectors) == bool(self.items):
+            raise ValueError("give either vectors or items")
+        return self

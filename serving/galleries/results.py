@@ -1,0 +1,142 @@
+"""What the gallery routes answer. The service, the API and the client share these types."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from curvelens.serving.galleries.options import GallerySettings
+from curvelens.serving.results import Failure
+
+Source = Literal["image", "vector"]
+
+
+class IndexStatus(BaseModel):
+    """`recall` is the share of exact search's first ten hits that the index finds."""
+
+    kind: Literal["exact", "compressed"]
+    recall: float
+    building: bool
+
+
+class Gallery(BaseModel):
+    name: str
+    model: str
+    model_hash: str
+    dimensions: int
+    size: int
+    created_at: datetime
+    settings: GallerySettings
+    index: IndexStatus
+
+
+class GalleryList(BaseModel):
+    galleries: list[Gallery]
+
+
+class Item(BaseModel):
+    id: str
+    label: str | None
+    metadata: dict[str, Any]
+    name: str
+    source: Source
+
+
+class WholeItem(Item):
+    vector: list[float]
+
+
+class ItemPage(BaseModel):
+    """`next` is the `after` of the following page."""
+
+    items: list[Item]
+    total: int
+    next: str | None
+
+
+class Addition(BaseModel):
+    """`added` is false for an item that was there already. `also_labelled` names the same image's other labels."""
+
+    id: str
+    name: str
+    label: str | None
+    added: bool
+    also_labelled: list[str] = []
+
+
+class Additions(BaseModel):
+    results: list[Addition | Failure]
+
+
+class FieldValues(BaseModel):
+    values: list[Any]
+
+
+class Affected(BaseModel):
+    items: int
+
+
+class LabelEntry(BaseModel):
+    label: str
+    size: int
+
+
+class LabelPage(BaseModel):
+    labels: list[LabelEntry]
+    total: int
+
+
+class Hit(Item):
+    """`score` is the kernel's value: higher is closer."""
+
+    score: float
+    match: bool
+    others: list["Hit"] = []
+
+
+class Spot(BaseModel):
+    id: str
+    label: str | None
+    x: float
+    y: float
+
+
+class Disc(BaseModel):
+    """Items on the unit disc. Around a query, which is the centre, those within `match_radius` are matches."""
+
+    spots: list[Spot]
+    match_radius: float | None = None
+
+
+class Hits(BaseModel):
+    """`found` is false for "not in this gallery"."""
+
+    name: str
+    found: bool
+    hits: list[Hit]
+    disc: Disc | None = None
+
+
+class Searches(BaseModel):
+    threshold: float | None
+    results: list[Hits | Failure]
+
+
+class Comparison(BaseModel):
+    score: float
+    threshold: float | None
+    match: bool
+
+
+class Calibration(BaseModel):
+    """The best scores of sampled items against their own label and against every other, and what follows from them.
+
+    `basis` is `labels` once the gallery has enough of them, and `none` if nothing says where strangers lie.
+    """
+
+    threshold: float | None
+    basis: Literal["override", "labels", "model", "none"]
+    false_match_rate: float
+    labels: int
+    own_scores: list[float]
+    stranger_scores: list[float]

@@ -1,0 +1,1 @@
+"""Galleries in the store, and in archives."""

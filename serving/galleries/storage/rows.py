@@ -1,0 +1,177 @@
+"""Reading galleries and items from the store.
+
+An item's key is its gallery's id above its own number, so each gallery is one run of every table, in the order of
+adding. Its public id is the gallery's random tag and that number: it survives an export, and fits no other gallery.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
+from sqlalchemy.orm import InstrumentedAttribute, Session
+
+from curvelens.models.errors import InputError, NotFoundError
+from curvelens.models.geometry.kernels import Kernel
+from curvelens.serving.galleries.results import Item
+from curvelens.serving.store.tables import CodeRow, GalleryRow, ItemRow, OriginalRow, VectorRow
+
+Keys = NDArray[np.int64]
+Vectors = NDArray[np.float32]
+
+NUMBER_BITS = 40
+CHUNK = 4_000
+_CODES_AT_ONCE = 50_000
+_PART_ITEMS, _PART_BYTES = 1_000, 64_000_000
+_LARGEST_NUMBER = 1e15  # Past this, a squared distance is infinite in float32.
+
+_NAMED = select(GalleryRow).where(GalleryRow.name == bindparam("name"))
+_KEYS: Any = bindparam("keys", expanding=True)
+_VECTORS = select(VectorRow.key, VectorRow.vector).where(VectorRow.key.in_(_KEYS))
+_ITEMS = select(ItemRow.key, ItemRow.label, ItemRow.facts, ItemRow.name, ItemRow.source).where(ItemRow.key.in_(_KEYS))
+
+
+def find_gallery(session: Session, name: str) -> GalleryRow | None:
+    return session.scalar(_NAMED, {"name": name})
+
+
+def gallery_named(session: Session, name: str) -> GalleryRow:
+    if gallery := find_gallery(session, name):
+        return gallery
+    raise NotFoundError(f"There is no gallery {name!r}.")
+
+
+def still_there(session: Session, gallery: GalleryRow) -> GalleryRow:
+    """The same gallery as it is now, and never another that has taken its name."""
+    if (now := session.get(GalleryRow, gallery.id)) and now.name:
+        return now
+    raise NotFoundError(f"The gallery {gallery.name!r} has been deleted.")
+
+
+def fitting(gallery: GalleryRow, kernel: Kernel, vectors: Sequence[Vectors] | Vectors) -> Vectors:
+    """Vectors from outside as one matrix, if the gallery's model could have made each of them."""
+    for place, vector in enumerate(vectors, 1):
+        if len(vector) != gallery.dimensions:
+            message = f"Vector {place} has {len(vector):,} numbers, and this gallery's have {gallery.dimensions:,}."
+            raise InputError(message, code="invalid_vector")
+    matrix = np.asarray(vectors, np.float32).reshape(len(vectors), gallery.dimensions)
+    if not (finite := (np.abs(matrix) < _LARGEST_NUMBER).all(axis=1)).all():
+        message = f"Vector {finite.argmin() + 1} holds NaN, infinity or a number above {_LARGEST_NUMBER:g}."
+        raise InputError(message, code="invalid_vector")
+    if not (fits := kernel.admits(matrix)).all():
+        message = f"Vector {fits.argmin() + 1} does not lie in the space of the model {gallery.model_name}."
+        raise InputError(message, code="invalid_vector")
+    return matrix
+
+
+def key_of(gallery: GalleryRow, number: int) -> int:
+    return gallery.id << NUMBER_BITS | number
+
+
+def number_of(key: int) -> int:
+    return key % (1 << NUMBER_BITS)
+
+
+def item_id(gallery: GalleryRow, key: int) -> str:
+    return f"{gallery.tag}-{number_of(key)}"
+
+
+def parse_id(gallery: GalleryRow, item: str) -> int:
+    """The key that an id stands for, whether or not the item still exists."""
+    if parts := re.fullmatch(rf"{gallery.tag}-([0-9]{{1,12}})", item):
+        return key_of(gallery, int(parts[1]))
+    raise _no_item(gallery, item)
+
+
+def existing_keys(session: Session, gallery: GalleryRow, items: Sequence[str]) -> list[int]:
+    keys = [parse_id(gallery, item) for item in items]
+    present = set(session.scalars(select(ItemRow.key).where(ItemRow.key.in_(keys))))
+    for item, key in zip(items, keys, strict=True):
+        if key not in present:
+            raise _no_item(gallery, item)
+    return keys
+
+
+def within(gallery: GalleryRow, key: InstrumentedAttribute[int], *, after: int = 0) -> ColumnElement[bool]:
+    return key.between(max(after, key_of(gallery, 0)) + 1, key_of(gallery, (1 << NUMBER_BITS) - 1))
+
+
+def in_chunks(
+    session: Session, statement: Select[*tuple[Any, ...]], size: int = CHUNK
+) -> Iterator[list[tuple[Any, ...]]]:
+    """The columns of each chunk of rows."""
+    for rows in session.connection().execute(statement).partitions(size):
+        yield list(zip(*rows, strict=True))
+
+
+def as_matrix(vectors: Sequence[bytes]) -> Vectors:
+    return np.frombuffer(b"".join(vectors), "<f4").reshape(len(vectors), -1)
+
+
+def as_bytes(vector: Vectors) -> bytes:
+    return vector.astype("<f4", copy=False).tobytes()
+
+
+def vectors_after(
+    session: Session, gallery: GalleryRow, after: int, limit: int | None = None
+) -> Iterator[tuple[Keys, Vectors]]:
+    statement = select(VectorRow.key, VectorRow.vector).where(within(gallery, VectorRow.key, after=after))
+    for keys, vectors in in_chunks(session, statement.order_by(VectorRow.key).limit(limit)):
+        yield np.array(keys, np.int64), as_matrix(vectors)
+
+
+def keys_after(session: Session, gallery: GalleryRow, after: int) -> Keys:
+    statement = select(ItemRow.key).where(within(gallery, ItemRow.key, after=after)).order_by(ItemRow.key)
+    return np.fromiter(session.connection().scalars(statement), np.int64)
+
+
+def codes_of(session: Session, gallery: GalleryRow, index_id: int) -> Iterator[tuple[Keys, Sequence[bytes]]]:
+    statement = select(CodeRow.key, CodeRow.code).where(within(gallery, CodeRow.key), CodeRow.index_id == index_id)
+    for keys, codes in in_chunks(session, statement.order_by(CodeRow.key), _CODES_AT_ONCE):
+        yield np.array(keys, np.int64), codes
+
+
+def next_part(session: Session, gallery: GalleryRow, after: int) -> list[int]:
+    """The keys of as many of the following items as fit in memory with their images."""
+    sized = select(ItemRow.key, func.coalesce(func.length(OriginalRow.content), 0)).outerjoin(OriginalRow)
+    following = sized.where(within(gallery, ItemRow.key, after=after)).order_by(ItemRow.key).limit(_PART_ITEMS)
+    found = session.execute(following).all()
+    fit = int(np.searchsorted(np.cumsum([size for _, size in found]), _PART_BYTES))
+    return [key for key, _ in found[: max(1, fit)]]
+
+
+def read_originals(session: Session, keys: Sequence[int]) -> dict[int, bytes]:
+    return dict(session.execute(select(OriginalRow.key, OriginalRow.content).where(OriginalRow.key.in_(keys))).all())
+
+
+def read_vectors(session: Session, keys: Sequence[int]) -> Vectors:
+    """In the order of `keys`, which must exist and not be empty."""
+    found = {row[0]: row[1] for row in _by_keys(session, _VECTORS, keys)}
+    return as_matrix([found[key] for key in keys])
+
+
+def read_fields(session: Session, gallery: GalleryRow, keys: Iterable[int]) -> dict[int, dict[str, Any]]:
+    """What makes an `Item` of each key."""
+    return {
+        key: {"id": item_id(gallery, key), "label": label, "metadata": json.loads(facts), "name": name, "source": kind}
+        for key, label, facts, name, kind in _by_keys(session, _ITEMS, list(keys))
+    }
+
+
+def read_items(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> list[Item]:
+    fields = read_fields(session, gallery, keys)
+    return [Item(**fields[key]) for key in keys]
+
+
+def _by_keys(
+    session: Session, statement: Select[*tuple[Any, ...]], keys: Sequence[int]
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    for start in range(0, len(keys), CHUNK):
+        yield from session.connection().execute(statement, {"keys": keys[start : start + CHUNK]}).all()
+
+
+def _no_item(gallery: GalleryRow, item: str) -> NotFoundError:
+    return NotFoundError(f"The gallery {gallery.name!r} has no item {item!r}.")

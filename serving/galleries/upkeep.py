@@ -1,0 +1,95 @@
+"""The work that no request should wait for: building indexes, refitting thresholds, and clearing up after a kill."""
+
+import logging
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+
+import faiss
+from filelock import Timeout
+from sqlalchemy import select
+
+from curvelens.models.errors import ConflictError, CurvelensError, NotFoundError
+from curvelens.models.progress import Report
+from curvelens.serving.galleries.index.building import Builder
+from curvelens.serving.galleries.index.plan import MOST_EXACT
+from curvelens.serving.galleries.storage import lifetime
+from curvelens.serving.galleries.workspace import Workspace
+from curvelens.serving.store.tables import GalleryRow, IndexRow
+
+_SECONDS_BETWEEN_ROUNDS, _SECONDS_AFTER_A_FAULT = 1, 30
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    workspace: Workspace
+    report: Report
+
+    def attend(self, name: str) -> None:
+        """Unless another process is at it."""
+        with (
+            suppress(Timeout),
+            self.workspace.job_lock("index", self.workspace.gallery_and_model(name)[0].id).acquire(0),
+        ):
+            gallery, model = self.workspace.gallery_and_model(name)
+            faiss.omp_set_num_threads(self.workspace.engine.threads)
+            Builder(self.workspace.database, gallery, model.kernel, self.report).keep_up()
+            if gallery.size > MOST_EXACT:
+                with self.workspace.view(name, threads=self.workspace.engine.threads) as view:
+                    self.workspace.calibrated(view)
+
+    def erase_leftovers(self) -> None:
+        """Of an import or a deletion that was cut off."""
+        with self.workspace.database.reading() as session:
+            nameless = session.scalars(select(GalleryRow.id).where(GalleryRow.name.is_(None))).all()
+        for gallery_id in nameless:
+            with suppress(Timeout), self.workspace.job_lock("import", gallery_id).acquire(0):
+                with self.workspace.database.reading() as session:
+                    gallery = session.get(GalleryRow, gallery_id)
+                if gallery and gallery.name is None:
+                    lifetime.erase(self.workspace.database, gallery)
+
+
+class BackgroundUpkeep:
+    """Looks at the store each second, and so also sees what other processes write."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._upkeep = Upkeep(workspace, self._stop_if_asked)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        pause = 0
+        while not self._stopping.wait(pause):
+            pause = _SECONDS_BETWEEN_ROUNDS
+            try:
+                with suppress(ConflictError, NotFoundError):  # The gallery went, or the server is stopping.
+                    self._round()
+            except Exception as error:  # Searches go on, exactly, without an index.
+                logger.warning(
+                    "Upkeep of the galleries failed: %s", error, exc_info=not isinstance(error, CurvelensError)
+                )
+                pause = _SECONDS_AFTER_A_FAULT
+
+    def _round(self) -> None:
+        database = self._upkeep.workspace.database
+        if database.erasure_pending:
+            database.finish_erasing()
+        self._upkeep.erase_leftovers()
+        large = (GalleryRow.size > MOST_EXACT) | GalleryRow.id.in_(select(IndexRow.gallery_id))
+        with database.reading() as session:
+            galleries = session.scalars(select(GalleryRow).where(large)).all()
+        for gallery in galleries:
+            if gallery.name:
+                self._upkeep.attend(gallery.name)
+
+    def _stop_if_asked(self, doing: str, done: int, total: int) -> None:
+        if self._stopping.is_set():
+            raise ConflictError("The server is stopping.")

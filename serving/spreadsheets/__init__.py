@@ -1,0 +1,1 @@
+"""Tables as spreadsheets save and open them."""

@@ -1,0 +1,110 @@
+"""Text files and tables as editors and spreadsheets really save them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from curvelens.models.errors import DataError
+
+Columns = Mapping[str, tuple[str, ...]]
+"""Each column's key, and the other headings that it may have."""
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    cells: Mapping[str, str]
+    separator: str
+    rest: Mapping[str, str]
+    """The cells of columns that were not asked for, by their headings."""
+
+    def __getitem__(self, column: str) -> str:
+        if not self.cells.get(column):
+            raise DataError(f"{self.where}: {column} is empty.")
+        return self.cells[column]
+
+    def number(self, column: str) -> float:
+        text = "".join(self[column].split())
+        doubtful = ",." if self.separator == ";" else ","  # Where semicolons divide columns, points divide thousands.
+        if re.fullmatch(rf"[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
+            raise DataError(f"{self.where}: {text} may have thousands or decimals. Write it as 1234 or as 1.23.")
+        try:
+            return float(text.replace(",", "."))
+        except ValueError as error:
+            raise DataError(f"{self.where}: {column} is {self[column]!r}, which is not a number.") from error
+
+
+def read_text(path: Path) -> str:
+    return _as_text(str(path), _content(path))
+
+
+def read_table(path: Path, columns: Columns) -> list[Row]:
+    return parse_table(str(path), _content(path), columns, {})
+
+
+def parse_table(name: str, content: bytes, required: Columns, optional: Columns) -> list[Row]:
+    """The rows under a header that names every required column. Of two such lines, the one that names more."""
+    text, headers = _as_text(name, content), []
+    try:
+        for separator in _SEPARATORS:
+            for line, header in islice(_lines(text, separator), _HEADER_WITHIN):
+                if set(required) <= set(places := _find_columns(header, {**optional, **required})):
+                    headers.append((len(places), -line, separator, header, places))
+        if not headers:
+            raise DataError(f"{name} needs a header row with the columns {', '.join(required)}.")
+        _, above, separator, header, places = max(headers, key=lambda found: found[:2])
+        others = {title: at for at, title in enumerate(header) if title and at not in places.values()}
+        return [
+            Row(f"{name}, line {line}", _cells(row, places), separator, _cells(row, others))
+            for line, row in _lines(text, separator)
+            if line > -above and any(row)
+        ]
+    except csv.Error as error:
+        raise DataError(f"{name} is not a table: {error}. Is a quotation mark left open?") from error
+
+
+def _content(path: Path) -> bytes:
+    if not path.is_file():
+        raise DataError(f"There is no file {path}.")
+    return path.read_bytes()
+
+
+def _as_text(name: str, content: bytes) -> str:
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS).best()
+    if text is None or "\0" in str(text):
+        raise DataError(f"{name} is not a text file. Save it as plain text or CSV.")
+    return str(text)
+
+
+def _lines(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return ((reader.line_num, [cell.strip() for cell in line]) for line in reader)
+
+
+def _cells(row: list[str], places: Mapping[str, int]) -> dict[str, str]:
+    return {column: row[at] if at < len(row) else "" for column, at in places.items()}
+
+
+def _find_columns(header: list[str], columns: Columns) -> dict[str, int]:
+    """A column's own key wins over its aliases, and a later alias over an earlier."""
+    places = {_bare(title): place for place, title in enumerate(header)}
+    return {
+        key: places[_bare(title)]
+        for key, aliases in columns.items()
+        for title in (*aliases, key)
+        if _bare(title) in places
+    }
+
+
+def _bare(title: str) -> str:
+    return re.sub(r"[\s_-]", "", title.casefold())

@@ -1,0 +1,53 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+
+from tests.people import clustered, crop, write_people
+from tests.processes import curvelens
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_folder_is_loaded_searched_corrected_moved_and_erased(tmp_path, url, remote):
+    def gallery(*arguments, **options):
+        return curvelens(
+            "gallery", *arguments, *(("--url", url) if remote else ("--home", tmp_path / "home")), **options
+        )
+
+    folder, query = write_people(tmp_path / "crops", range(1, 11), range(3)), tmp_path / "query.jpg"
+    (folder / "notes.doc").write_text("No image.")
+    query.write_bytes(crop(4, 9).read())
+    (tmp_path / "more.csv").write_text("Visitors\nfile;person;camera\nquery.jpg;=Ada;Door\nmissing.jpg;Bo;Door\n")
+    gallery("create", "hall")
+    assert "Added 30. Could not be used: 1." in gallery("add", "hall", folder).stdout
+    assert "Added 0. There already: 30." in gallery("add", "hall", folder).stdout
+    assert "query.jpg: Matches 0004." in gallery("search", "hall", query).stdout
+    assert "missing.jpg: The file cannot be read" in gallery("add", "hall", tmp_path / "more.csv").stderr
+
+    table = gallery("search", "hall", query, "-k", 2, "--filter", '{"camera": {"$in": [2, "Door"]}}', "--csv").stdout
+    hits = list(csv.DictReader(io.StringIO(table)))
+    assert [(hit["label"], hit["camera"]) for hit in hits] == [("'=Ada", "Door"), ("0004", "2")]
+    gallery("merge", "hall", "=Ada", "--into", "0004")
+    assert "fitted to 10 of the gallery's labels" in gallery("calibrate", "hall").stdout
+    assert json.loads(gallery("calibrate", "hall", "--threshold", 0.99, "--json").stdout)["basis"] == "override"
+
+    gallery("export", "hall", tmp_path / "hall.zip")
+    assert "exists" in gallery("export", "hall", tmp_path / "hall.zip", fails=True).stderr
+    assert gallery("remove", "hall", "--label", "0004").stdout == "Items erased: 4.\n"
+    assert "Not in this gallery." in gallery("search", "hall", query).stdout
+    gallery("remove", "hall")
+    gallery("import", tmp_path / "hall.zip")
+    assert "malaria" in gallery("reembed", "hall", "malaria").stdout
+    assert json.loads(gallery("list", "hall", "--label", "0004", "--json").stdout)["total"] == 4
+
+
+def test_vectors_come_from_numpy_files(tmp_path):
+    home, vectors = ("--home", tmp_path / "home"), clustered(20, 1)
+    np.save(tmp_path / "all.npy", vectors)
+    np.save(tmp_path / "one.npy", vectors[5].astype(np.float64))
+    curvelens("gallery", "create", "g", *home)
+    added = json.loads(curvelens("gallery", "add", "g", tmp_path / "all.npy", "--json", *home).stdout)["results"]
+    found = json.loads(curvelens("gallery", "search", "g", tmp_path / "one.npy", "--json", *home).stdout)
+    assert found["results"][0]["hits"][0]["id"] == added[5]["id"]

@@ -1,0 +1,76 @@
+"""From an empty page to a person found, in Chromium."""
+
+
+from PIL import Image
+from playwright.sync_api import expect
+
+from curvelens.app.client import ImageCaptions, ItemPaging
+from tests.browsing import HOSTILE, click, download, drop, settle, shoot
+from tests.people import crop, person_image, write_people
+from tests.pictures import saved
+
+
+def tiles(page):
+    return page.locator("[class*='st-key-item']:has(> div img)")
+
+
+def test_a_folder_is_loaded_and_a_person_is_cropped_out_of_a_photo_and_found(page, api, tmp_path):
+    folder = write_people(
+        tmp_path / "hall", range(1, 13), range(3), "person {who}/cam{camera}_2027010{camera}_120000.jpg"
+    )
+    (folder / "person 1" / "broken.jpg").write_text("No image.")
+    page.goto("/people")
+    page.get_by_label("Name of the new gallery").fill("Hall")
+    click(page, "Make the gallery")
+    expect(page.get_by_text("A folder of crops")).to_be_visible()
+    settle(page)
+    page.locator("input[webkitdirectory]").set_input_files(folder)
+    expect(page.get_by_text("Added 36. Could not be used: 1.")).to_be_visible()
+    shoot(page, "load")
+
+    click(page, "Search")
+    scene = Image.new("RGB", (640, 256), (130, 130, 130))
+    for left, who in ((64, 40), (320, 7)):
+        scene.paste(person_image(who, 9), (left, 64))
+    drop(page, {"scene.png": saved(scene)}, "A photo of the person")
+    expect(page.get_by_text("Not in this gallery.")).to_be_visible()
+    settle(page)
+    photo = page.get_by_alt_text("The photo to search with").bounding_box()
+    for act, across, down in ((page.mouse.down, 0.5, 0.25), (page.mouse.up, 0.6, 0.75)):
+        page.mouse.move(photo["x"] + across * photo["width"], photo["y"] + down * photo["height"])
+        act()
+    expect(page.get_by_text("Matches person 7.")).to_be_visible()
+    expect(page.get_by_test_id("stVegaLiteChart")).to_be_visible()
+    shoot(page, "search")
+
+    page.get_by_test_id("stMultiSelect").locator("input").click()
+    page.get_by_role("option", name="2", exact=True).click()
+    page.keyboard.press("Escape")
+    expect(tiles(page).filter(has_text="camera 2")).to_have_count(12)
+    assert "scene.png,1," in download(page, "Download CSV")
+    click(page, "Threshold")
+    expect(page.get_by_text("fitted to 12 of the gallery's labels")).to_be_visible()
+    shoot(page, "threshold")
+
+
+def test_labels_are_corrected_and_a_person_is_erased(page, api):
+    api.galleries.create("Yard")
+    for who, label in enumerate((HOSTILE, "Bo")):
+        api.items.add("Yard", [crop(who, shot) for shot in range(2)], ImageCaptions(label=label))
+    page.goto("/people?gallery=Yard")
+    click(page, "Browse")
+    expect(tiles(page).first).to_contain_text(HOSTILE)
+    click(page, "On the disc")
+    expect(page.get_by_test_id("stVegaLiteChart")).to_be_visible()
+    shoot(page, "browse")
+    click(page, "Edit")
+    page.get_by_label("Label", exact=True).locator("visible=true").fill("bo")
+    page.keyboard.press("Enter")
+    expect(tiles(page).filter(has_text="Bo").filter(has_not_text="bold")).to_have_count(3)
+
+    page.get_by_role("combobox", name="Person").click()
+    page.get_by_role("option", name="Bo", exact=True).click()
+    click(page, "Rename, merge or erase")
+    click(page, "Erase this person's images")
+    expect(page.get_by_text("Erased: 3.")).to_be_visible()
+    assert [item.label for item in api.items.page("Yard", ItemPaging()).items] == [HOSTILE]

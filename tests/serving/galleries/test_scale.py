@@ -1,0 +1,82 @@
+"""Past the size of exact search."""
+
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from curvelens.serving.galleries.options import Query
+from curvelens.serving.service import Service
+from curvelens.serving.settings import Settings
+from tests.people import as_items, on_the_sphere
+from tests.processes import wait_until
+
+VECTORS = on_the_sphere(2_700, 20)
+ENROLLED, QUERIES = VECTORS[:52_000], VECTORS[:52_000:260]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    with Service(Settings(home=(home := tmp_path_factory.mktemp("large"))), background=True) as service:
+        service.galleries.create("g", "malaria")
+        service.items.add_vectors("g", as_items(ENROLLED[:26_000], 20))
+        assert service.galleries.get("g").index.kind == "exact"
+        service.items.add_vectors("g", as_items(ENROLLED[26_000:], 20, 26_000))
+        wait_until(lambda: service.galleries.get("g").index.kind == "compressed")
+    return home
+
+
+@pytest.fixture
+def large(built, tmp_path):
+    with Service(Settings(home=shutil.copytree(built, tmp_path / "copy"))) as service:
+        yield service
+
+
+def recall(service, passing=None, **options):
+    results = service.search.by_query("g", Query(vectors=list(QUERIES), **options)).results
+    distances = (ENROLLED**2).sum(axis=1) - 2 * QUERIES @ ENROLLED.T
+    truth = np.where(True if passing is None else passing, distances, np.inf).argsort(axis=1)[:, : options.get("k", 10)]
+    assert {len(found.hits) for found in results} == {truth.shape[1]}
+    return np.mean(
+        [np.isin([hit.metadata["row"] for hit in found.hits], best) for found, best in zip(results, truth, strict=True)]
+    )
+
+
+def test_the_index_finds_what_exact_search_does_with_and_without_filters(large):
+    rows = np.arange(len(ENROLLED))
+    assert large.galleries.get("g").index.recall >= 0.99
+    assert recall(large) >= 0.99
+    assert recall(large, k=100) >= 0.98
+    assert recall(large, rows % 6 != 3, filter={"camera": {"$ne": 3}}) >= 0.99
+    assert recall(large, rows >= 49_000, filter={"row": {"$gte": 49_000}}) >= 0.99
+    assert recall(large, rows < 50, filter={"row": {"$lt": 50}}) == 1
+
+
+def test_writes_go_on_during_searches_and_show_at_once(large):
+    def churn(row):
+        (item,) = large.items.add_vectors("g", as_items([VECTORS[row]], 20, row))
+        before = large.search.by_query("g", Query(vectors=[VECTORS[row]], k=3)).results[0].hits
+        large.items.delete("g", [item.id])
+        after = large.search.by_query("g", Query(vectors=[VECTORS[row]], k=3)).results[0].hits
+        return before[0].id == item.id and len(after) == 3 and item.id not in [hit.id for hit in after]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(churn, range(52_000, 52_100)))
+
+
+def test_a_deleted_person_leaves_no_code_and_a_shrunken_gallery_no_index(large, tmp_path):
+    def count(table):
+        with closing(sqlite3.connect(tmp_path / "copy" / "store" / "curvelens.sqlite")) as store:
+            return store.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
+
+    large.labels.delete("g", "p7")
+    assert count("codes") == count("vectors") == 51_980
+    tag = large.search.by_query("g", Query(vectors=[ENROLLED[0]], k=1)).results[0].hits[0].id.removesuffix("-1")
+    large.items.delete("g", [f"{tag}-{number}" for number in range(21_001, 52_001)])
+    large.galleries.finish_upkeep("g")
+    assert (count("codes"), count("indexes"), large.galleries.get("g").index.kind) == (0, 0, "exact")
+    rows = np.arange(len(ENROLLED))
+    assert recall(large, (rows < 21_000) & (rows // 20 != 7)) == 1

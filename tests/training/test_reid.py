@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from curvelens.models.errors import DataError
+from curvelens.models.geometry.kernels import KERNELS
+from curvelens.models.nets.person import InstanceNorm
+from curvelens.training.recipe import load_recipe
+from curvelens.training.reid.people import Identities, training_crops
+from curvelens.training.reid.ranking import Embedded, ranking_figures
+from curvelens.training.tasks.reid import ReidTask
+from tests.people import clustered, write_people
+from tests.processes import curvelens
+
+SMALL = ["model.backbone=resnet10t", "model.pretrained=false", "model.input_size=[64,32]", "model.embedding_size=32"]
+
+
+def figures(queries, gallery, **options):
+    return {each.name: each.value for each in ranking_figures(KERNELS["rbf"](), queries, gallery, **options)}
+
+
+def on_a_line(*crops):
+    places, people, cameras = zip(*crops, strict=True)
+    return Embedded(np.float32(places)[:, None], Identities(np.array(people), np.array(cameras)))
+
+
+def test_the_protocol_by_hand():
+    queries = on_a_line((0, "a", 1), (9, "only here", 1), (0, "", 1))
+    gallery = on_a_line((0.1, "a", 1), (0.2, "b", 1), (0.3, "a", 2), (0.4, "", 2), (0.5, "a", 3), (9, "only here", 1))
+    assert figures(queries, gallery) == {"rank-1": 0, "rank-5": 1, "rank-10": 1, "mAP": 0.5, "mINP": 0.5}
+
+
+def test_reranking_helps_where_people_have_many_crops():
+    vectors, people = clustered(40, 15, spread=1.1), np.arange(600) // 15
+    crops = Embedded(vectors, Identities(people.astype(str), np.full(600, -1)))
+    assert figures(crops, crops, rerank=True)["mAP"] > figures(crops, crops)["mAP"] + 0.05
+
+
+def test_validation_people_are_never_trained_on_and_the_test_part_is_never_read(tmp_path):
+    write_people(tmp_path / "bounding_box_train", range(10), range(2))
+    write_people(tmp_path / "query", range(20, 30), range(2))
+    train, val = ({crop.person for crop in part} for part in training_crops(tmp_path, 0.3, seed=0))
+    assert (len(val), train & val, train | val) == (3, set(), {f"{who:04}" for who in range(1, 10)})
+    with pytest.raises(DataError, match="a folder for each"):
+        training_crops(write_people(tmp_path / "flat", range(5), range(2), "{who}-{shot}.jpg"), 0.3, seed=0)
+
+
+def test_instance_norm_is_the_same_in_training_and_in_serving():
+    maps, layer = torch.randn(3, 8, 6, 4), InstanceNorm(8)
+    layer.weight.data.normal_()
+    torch.testing.assert_close(layer.train()(maps), layer.eval()(maps))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel_trains_the_whole_encoder(tmp_path, kernel):
+    recipe = load_recipe("reid", [*SMALL, f"geometry.kernel={kernel}", "loss.margin=1"])
+    task = ReidTask(recipe, write_people(tmp_path / "people", range(1, 7), range(3)), tmp_path / "cache")
+    pixels, people = task.batch(np.arange(12), np.random.default_rng(0))
+    assert np.unique(people, return_counts=True)[1].tolist() == [4, 4, 4]
+    task.loss([torch.tensor(pixels), torch.tensor(people)], 0.5).backward()
+    gradients = [weight.grad for name, weight in task.model.named_parameters() if "alpha" not in name]
+    assert all(gradient.isfinite().all() for gradient in gradients)
+    assert task.model.space.log_xi.grad != 0
+
+
+def test_a_folder_for_each_person_becomes_a_model_that_finds_new_people(tmp_path):
+    data, home = tmp_path / "data", ("--home", tmp_path / "home")
+    for part, people, shots in (
+        ("train", range(40), range(6)),
+        ("query", range(50, 70), [0]),
+        ("gallery", range(50, 80), [1, 2]),
+    ):
+        write_people(data / part, people, shots, "person {who}/cam{camera}_{shot}.jpg")
+    settings = [word for setting in (*SMALL, "schedule.batch_size=32") for word in ("--set", setting)]
+    trained = curvelens("train", "reid", "--data", data, "--out", tmp_path / "ours", "--epochs", 12, *settings, *home)
+    assert "clipped share" in trained.stdout
+    options = ("--data", data, "--rerank", "--picture", tmp_path / "ranked.png", "--json")
+    scored = json.loads(curvelens("evaluate", tmp_path / "ours", *options, *home).stdout)
+    assert (scored["images"], scored["figures"][1]["name"]) == (20, "rank-5")
+    assert scored["figures"][1]["value"] > 0.8
+    assert Image.open(tmp_path / "ranked.png").height > 1000

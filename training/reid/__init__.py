@@ -1,0 +1,1 @@
+"""Person re-identification: its data, its task and its measures."""
