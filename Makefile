@@ -27,6 +27,7 @@ bench: $(VENV)/train.done  ## Needs CURVELENS_DATA: see docs/results.md.
 	$(BIN)/python -m benchmarks.cells
 	$(BIN)/python -m benchmarks.start_up
 	$(BIN)/python -m benchmarks.smears
+	$(BIN)/python -m benchmarks.encoders
 
 # The CPU and GPU builds share their files, so both go before the GPU build comes.
 gpu: $(VENV)/base.done

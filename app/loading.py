@@ -14,7 +14,7 @@ from curvelens.models.images.sources import ImageSource, chunked, is_system_file
 from curvelens.models.progress import Report
 from curvelens.models.validation import checked
 from curvelens.serving.galleries.file_names import Sighting, read_camera, read_names
-from curvelens.serving.galleries.options import Caption, ImageCaptions
+from curvelens.serving.galleries.options import Caption, Description, ImageCaptions
 from curvelens.serving.galleries.results import Addition
 from curvelens.serving.results import Failure
 from curvelens.serving.spreadsheets.reading import Row, parse_table
@@ -29,6 +29,8 @@ _OPTIONAL = {
     "time": ("timestamp", "date time", "captured at", "taken"),
     "date": ("day",),
 }
+_CLASS = "class"
+_ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+)?")
 _IMAGES_PER_STEP, _BYTES_PER_STEP = 256, 100_000_000
 
@@ -66,6 +68,25 @@ def from_table(name: str, content: bytes, find: Callable[[PurePosixPath], ImageS
         except InputError as error:
             raise DataError(f"{row.where}: {error.message}") from error
     return entries
+
+
+def descriptions(name: str, content: bytes, attributes: Sequence[str]) -> list[Description]:
+    """From a table with a row for each class, and a column for each attribute in any order."""
+    rows = parse_table(name, content, {_CLASS: ("name", "label", "class name")}, dict.fromkeys(attributes, ()))
+    if not rows:
+        raise DataError(f"{name} has no rows under its header.")
+    if missing := [attribute for attribute in attributes if attribute not in rows[0].cells]:
+        more = f", and {len(missing) - 1:,} more" * (len(missing) > 1)
+        raise DataError(f"{name} has no column for the attribute {missing[0]}{more}.")
+
+    def value(row: Row, attribute: str) -> float:
+        answer = _ANSWERS.get(row[attribute].casefold())
+        return row.number(attribute) if answer is None else answer
+
+    return [
+        checked(Description, {"label": row[_CLASS], "attributes": {each: value(row, each) for each in attributes}})
+        for row in rows
+    ]
 
 
 def in_folder(files: Sequence[ImageSource]) -> list[ImageSource]:

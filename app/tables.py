@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from curvelens.serving.galleries.results import Calibration, Hit, Hits, IndexStatus, Item
+from curvelens.serving.galleries.results import Calibration, ClassReview, Doubt, Hit, Hits, IndexStatus, Item, Labelling
 from curvelens.serving.results import Classification, Embedding, Failure
 from curvelens.serving.spreadsheets.writing import Table, Value
 
@@ -50,6 +50,25 @@ def hit_table(results: Sequence[Hits | Failure]) -> Table:
         ] or [(result.name, *[None] * (len(header) - 2), verdict(result))]
 
     return Table(header, [row for result in results for row in rows(result)])
+
+
+def labelling_table(results: Sequence[Labelling | Failure]) -> Table:
+    def row(result: Labelling | Failure) -> Sequence[Value]:
+        if isinstance(result, Failure):
+            return result.name, *[None] * 5, result.error.message
+        best: list[Value] = [value for each in result.candidates[:2] for value in (each.label, each.score)]
+        return result.name, result.label, *best, *[None] * (4 - len(best)), None if result.label else "None of these."
+
+    return Table(("image", "label", "best", "score", "runner-up", "its score", "note"), map(row, results))
+
+
+def advice(taught: ClassReview) -> str:
+    confused = f"Taken for {', '.join(list(taught.confused_with)[:3])}. " * bool(taught.confused_with)
+    return (confused + "Needs more photos." * taught.needs_more).strip()
+
+
+def describe_doubt(doubt: Doubt) -> str:
+    return f"It repeats {doubt.twin}." if doubt.twin else f"It looks more like {doubt.looks_like}."
 
 
 def verdict(result: Hits | Failure) -> str:

@@ -50,7 +50,8 @@ def load(home: Path, crowd: Crowd, people: Vectors) -> None:
         while client.galleries.get("crowd").index.building:
             time.sleep(1)
         client.galleries.calibration("crowd")
-        print(f"indexed after {time.perf_counter() - started:.0f} s, with a peak of {running.peak_megabytes():.0f} MB")
+        memory = f"{running.megabytes():.0f} MB, after a peak of {running.peak_megabytes():.0f} MB"
+        print(f"indexed after {time.perf_counter() - started:.0f} s, holding {memory}")
 
 
 def recall(service: Service, exact: faiss.IndexFlat, queries: Vectors, name: str) -> float:

@@ -60,5 +60,9 @@ class ServerError(CurvelensError):
     code = "server_unavailable"
 
 
+class DownloadError(CurvelensError):
+    code = "download_failed"
+
+
 class StoreError(CurvelensError):
     code = "store_unavailable"

@@ -1,18 +1,21 @@
 """A bundle that is loaded and ready to answer."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from curvelens.models.bundle.backbones import Backbones
 from curvelens.models.bundle.folder import Bundle
-from curvelens.models.bundle.runtime import Outputs, open_session
+from curvelens.models.bundle.runtime import Outputs, Session, open_session
 from curvelens.models.errors import ImageError, InputError
 from curvelens.models.hardware import Device
 from curvelens.models.images.decode import Pixels, load_pixels
 from curvelens.models.images.sources import ImageSource
+from curvelens.serving.batching import BATCH_SIZE
 from curvelens.serving.results import Classification, Embedding, Failure, ModelInfo
 from curvelens.serving.smears.reader import FieldReader
 
@@ -20,25 +23,54 @@ Answer = TypeVar("Answer")
 
 
 class Model:
-    def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
+    """One that borrows its backbone loads its encoder at first use, which may take a download."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto", backbones: Backbones | None = None) -> None:
         self.bundle = bundle
         self.manifest = bundle.manifest
-        self._device = device
-        self._encoder = open_session(bundle, self.manifest.encoder, device)
         self.kernel = self.manifest.build_kernel()
+        self._device, self._backbones = device, backbones
+        self._session: Session | None = None
+        self._loading = threading.Lock()
+        if not self.manifest.backbone:
+            self.load()
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._session is not None or self.manifest.encoder is None
+
+    @property
+    def batch_size(self) -> int:
+        """A transformer gains nothing from a batch, so even a few photos are spread over the threads."""
+        return 1 if self.manifest.backbone else BATCH_SIZE
+
+    @property
+    def needs_download(self) -> bool:
+        return not self.is_loaded and not (self._backbones and self._backbones.is_assembled(self.bundle))
+
+    def load(self) -> None:
+        with self._loading:
+            if self._session is None and (files := self.manifest.encoder):
+                whole = self._backbones.assembled(self.bundle) if self._backbones else self.bundle
+                self._session = open_session(whole, files, self._device)
 
     @cached_property
     def dimensions(self) -> int:
-        return len(self._encoder.run(np.zeros((1, *self.manifest.input_size, 3), np.uint8))["embedding"][0])
+        if files := self.manifest.encoder:
+            with np.load(self.bundle.path(files.reference)) as reference:
+                return len(reference["float.embedding"][0])
+        return len(self.place_attributes([dict.fromkeys(self.attribute_names, 1.0)])[0])
 
     @property
     def info(self) -> ModelInfo:
+        session, files = self._session, self.manifest.encoder
         return ModelInfo(
             name=self.bundle.name,
             hash=self.bundle.hash,
-            graph=str(self._encoder.path),
-            precision="int8" if self._encoder.path.name == self.manifest.encoder.int8_graph else "float32",
-            provider=self._encoder.provider,
+            graph=str(session.path) if session else None,
+            precision=("int8" if session.path.name == files.int8_graph else "float32") if session and files else None,
+            provider=session.provider if session else None,
+            reads_images=files is not None,
             reads_smears=self.manifest.smear is not None,
             **self.manifest.model_dump(include=set(ModelInfo.model_fields)),
         )
@@ -49,6 +81,22 @@ class Model:
             raise InputError(f"The model {self.bundle.name} has no cell finder, so it cannot read smears.")
         finder = open_session(self.bundle, self.manifest.smear.finder, self._device)
         return FieldReader(finder, self._encoder, self.manifest, self.manifest.smear)
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        return self.manifest.attributes.names if self.manifest.attributes else ()
+
+    def place_attributes(self, rows: Sequence[Mapping[str, float]]) -> NDArray[np.float32]:
+        """Where the photos of classes with these attributes would lie."""
+        session, names = self._attribute_session, self.attribute_names
+        for row in rows:
+            for fault, odd in (
+                ("is missing", set(names) - set(row)),
+                ("is unknown to the model", set(row) - set(names)),
+            ):
+                if odd:
+                    raise InputError(f"The attribute {min(odd)!r} {fault}.", code="invalid_attributes")
+        return session.run(np.array([[row[name] for name in names] for row in rows], np.float32))["embedding"]
 
     def classify(self, sources: Sequence[ImageSource]) -> list[Classification | Failure]:
         labels, threshold = self.manifest.labels, self.manifest.familiarity_threshold
@@ -73,6 +121,20 @@ class Model:
 
     def vectors(self, sources: Sequence[ImageSource]) -> list[NDArray[np.float32] | Failure]:
         return self._answer_each(sources, lambda name, outputs, row: outputs["embedding"][row])
+
+    @property
+    def _encoder(self) -> Session:
+        if not self.is_loaded:
+            self.load()
+        if self._session is None:
+            raise InputError(f"The model {self.bundle.name} was trained on ready-made features, and reads no images.")
+        return self._session
+
+    @cached_property
+    def _attribute_session(self) -> Session:
+        if self.manifest.attributes is None:
+            raise InputError(f"The model {self.bundle.name} knows no attributes. `train zeroshot` makes one that does.")
+        return Session(self.bundle.path(self.manifest.attributes.graph))
 
     def _answer_each(
         self, sources: Sequence[ImageSource], answer: Callable[[str, Outputs, int], Answer]

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from curvelens.models.bundle.manifest import Card, Figure, KernelParameters
+from curvelens.models.bundle.manifest import Attributes, Card, Figure, KernelParameters
 from curvelens.models.errors import CurvelensError
 from curvelens.models.geometry.kernels import Kernel, Metric, Space, named_kernel
 
@@ -59,17 +59,22 @@ class Previews(BaseModel):
 
 
 class ModelInfo(BaseModel):
+    """`graph`, `precision` and `provider` are null for a model that is not loaded, since it borrows a backbone."""
+
     name: str
     hash: str
-    graph: str
-    precision: str
-    provider: str
+    graph: str | None
+    precision: str | None
+    provider: str | None
     input_size: tuple[int, int]
     space: Space
     kernel: str
     kernel_parameters: KernelParameters | None = None
     metric: Metric
     labels: tuple[str, ...]
+    attributes: Attributes | None = None
+    detail_from: int | None = None
+    reads_images: bool = True
     reads_smears: bool
     card: Card
     figures: dict[str, tuple[Figure, ...]]

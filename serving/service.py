@@ -16,6 +16,7 @@ from curvelens.serving.smears.diagnosis import Basis, diagnose
 from curvelens.serving.smears.results import Diagnosis, SmearOptions
 
 if TYPE_CHECKING:
+    from curvelens.serving.galleries.classes.classifying import Classes
     from curvelens.serving.galleries.galleries import Galleries
     from curvelens.serving.galleries.items import Items
     from curvelens.serving.galleries.labels import Labels
@@ -103,6 +104,12 @@ class Service(Engine):
         from curvelens.serving.galleries.search import Search
 
         return Search(self._workspace())
+
+    @cached_property
+    def classes(self) -> "Classes":
+        from curvelens.serving.galleries.classes.classifying import Classes
+
+        return Classes(self._workspace())
 
     @property
     def scratch(self) -> Path:

@@ -23,6 +23,7 @@ class Settings(BaseSettings):
     workers: PositiveInt = 1
     device: Device = "auto"
     queue_size: PositiveInt = 4096
+    backbones: Path | None = None
 
     @classmethod
     def load(cls, **options: object) -> "Settings":
@@ -41,4 +42,4 @@ class Settings(BaseSettings):
 
     def export(self) -> None:
         """Hand these settings on to child processes."""
-        os.environ.update({_PREFIX + name.upper(): str(value) for name, value in self})
+        os.environ.update({_PREFIX + name.upper(): str(value) for name, value in self if value is not None})

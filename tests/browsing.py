@@ -9,8 +9,8 @@ expect.set_options(timeout=60_000)
 HOSTILE = "![x](http:x.example) <img src=x> **bold** :red[x]"
 
 
-def drop(page, files, label=""):
-    field = page.get_by_test_id("stFileUploader").filter(has_text=label).locator("input[type=file]")
+def drop(page, files, label="", within=None):
+    field = (within or page).get_by_test_id("stFileUploader").filter(has_text=label).locator("input[type=file]")
     field.wait_for(state="attached")
     settle(page)
     sent = [{"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in files.items()]

@@ -6,6 +6,10 @@ import pytest
 from hypothesis import settings
 
 from curvelens.app.client import Client
+from curvelens.models.bundle.backbones import Backbones
+from curvelens.models.bundle.catalogue import BUILT_IN
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.errors import DownloadError
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.processes import free_port, running
@@ -38,6 +42,15 @@ def data():
 @pytest.fixture(scope="session")
 def chromium():
     return shutil.which("chromium") or shutil.which("google-chrome") or lacking("Chromium is not installed")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The weights that `fewshot` borrows, which from here on are in the hub's cache."""
+    try:
+        return Backbones(tmp_path_factory.mktemp("unused")).weights(Bundle.open(BUILT_IN / "fewshot").manifest.backbone)
+    except DownloadError:
+        lacking("The backbone of the fewshot model could not be downloaded")
 
 
 @pytest.fixture(scope="session")

@@ -11,14 +11,18 @@ import torch
 from curvelens.models.errors import DataError
 from curvelens.training.data.labelled import load_classes
 from curvelens.training.export.classifier import write_classifier
+from curvelens.training.export.fewshot import write_few_shot
 from curvelens.training.export.reid import write_reid
+from curvelens.training.export.zeroshot import write_zero_shot
 from curvelens.training.loop import Task
-from curvelens.training.recipe import ClassifyRecipe, Recipe, ReidRecipe, Schedule
+from curvelens.training.recipe import ClassifyRecipe, FewShotRecipe, Recipe, ReidRecipe, Schedule, ZeroShotRecipe
 from curvelens.training.smears.sources import load_sources
 from curvelens.training.tasks.cells import CellTask
 from curvelens.training.tasks.classify import ClassifyTask
+from curvelens.training.tasks.fewshot import FewShotTask
 from curvelens.training.tasks.finder import FinderTask
 from curvelens.training.tasks.reid import ReidTask
+from curvelens.training.tasks.zeroshot import Material, ZeroShotTask
 
 logger = logging.getLogger(__name__)
 
@@ -37,11 +41,28 @@ class Job(NamedTuple):
     tables: Sequence[Path] = ()
 
 
-def prepare_job(recipe: Recipe, data: Path, cache: Path) -> Job:
-    if isinstance(recipe, ReidRecipe):
-        task = ReidTask(recipe, data, cache)
-        return Job([Stage("encoder", task, recipe.schedule)], partial(write_reid, task))
-    return _classifier_job(recipe, data, cache)
+def prepare_job(recipe: Recipe, data: Path, cache: Path, device: torch.device) -> Job:
+    """`device` works out a frozen backbone's features."""
+    match recipe:
+        case ReidRecipe():
+            people = ReidTask(recipe, data, cache)
+            return Job([Stage("encoder", people, recipe.schedule)], partial(write_reid, people))
+        case FewShotRecipe():
+            task = FewShotTask(recipe, data, cache, device)
+            return Job([Stage("encoder", task, recipe.schedule)], partial(write_few_shot, task), _lists(recipe, data))
+        case ZeroShotRecipe():
+            material = Material.read(recipe, data, cache, device)
+            trial, final = (ZeroShotTask(recipe, material, trial=each) for each in (True, False))
+            stages = [Stage("trial", trial, recipe.schedule), Stage("attributes", final, recipe.schedule)]
+            return Job(stages, partial(write_zero_shot, trial, final), _lists(recipe, data))
+        case ClassifyRecipe():
+            return _classifier_job(recipe, data, cache)
+
+
+def _lists(recipe: FewShotRecipe | ZeroShotRecipe, data: Path) -> list[Path]:
+    return sorted(
+        path for path in (data / (recipe.data.splits or "")).rglob("*") if path.suffix in (".txt", ".json", ".csv")
+    )
 
 
 def _classifier_job(recipe: ClassifyRecipe, data: Path, cache: Path) -> Job:

@@ -31,17 +31,18 @@ class Run:
     folder: Path
     seed: int
     job: Job
+    device: torch.device
 
     @classmethod
-    def plan(cls, recipe: Recipe, data: Path, *, runs: Path, cache: Path) -> "Run":
+    def plan(cls, recipe: Recipe, data: Path, *, runs: Path, cache: Path, device: Device) -> "Run":
         """The same recipe on the same data always gets the same folder, and so resumes."""
         data = data.resolve()
-        job = prepare_job(recipe, data, cache)
+        job = prepare_job(recipe, data, cache, chosen := machine.prepare(device))
         files = [*find_images([data]), *job.tables]
         folder = runs / f"{recipe.task}-{fingerprint(files, recipe.model_dump_json(exclude={'card'}))}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _PLAN).write_text(_Plan(recipe=recipe, data=data).model_dump_json(indent=2), encoding="utf-8")
-        return cls(folder, recipe.seed, job)
+        return cls(folder, recipe.seed, job, chosen)
 
     @classmethod
     def open(cls, path: Path, *, cache: Path) -> "Run":
@@ -51,12 +52,12 @@ class Run:
             plan = _Plan.model_validate_json((folder / _PLAN).read_bytes())
         except (OSError, ValueError) as error:
             raise DataError(f"{path} is not a training run, or a checkpoint in one.") from error
-        return cls(folder, plan.recipe.seed, prepare_job(plan.recipe, plan.data, cache))
+        device = machine.prepare("cpu")
+        return cls(folder, plan.recipe.seed, prepare_job(plan.recipe, plan.data, cache, device), device)
 
-    def train(self, device: Device, report: Report) -> None:
-        chosen = machine.prepare(device)
+    def train(self, report: Report) -> None:
         for stage in self.job.stages:
-            fit(stage.task, stage.schedule, self._checkpoint(stage), seed=self.seed, device=chosen, report=report)
+            fit(stage.task, stage.schedule, self._checkpoint(stage), seed=self.seed, device=self.device, report=report)
 
     def export(self, out: Path, *, overwrite: bool = False) -> Bundle:
         """Write the weights that did best on validation data."""

@@ -51,6 +51,6 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "torchvision", "timm", "onnx", "onnxscript", "tensorboard"):
+        if error.name not in ("torch", "torchvision", "timm", "onnxscript", "tensorboard"):
             raise
         sys.exit("Error: this needs the training libraries. In a checkout, run `pip install '.[train]'`.")

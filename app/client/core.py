@@ -1,11 +1,11 @@
 """The client. Its methods have the names and answers of `curvelens.serving.service.Service`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
 from curvelens.app.client.galleries import Galleries, Items, Labels
-from curvelens.app.client.search import Search
+from curvelens.app.client.search import Classes, Search
 from curvelens.app.client.slides import Labs, SlideFiles, Slides
 from curvelens.serving.results import (
     Classification,
@@ -31,6 +31,7 @@ class Client:
         self.galleries = Galleries(self._connection)
         self.items = Items(self._connection)
         self.labels = Labels(self._connection)
+        self.classes = Classes(self._connection)
         self.search = Search(self._connection)
 
     def __enter__(self) -> Self:
@@ -56,6 +57,10 @@ class Client:
         answers = [Embeddings(**answer) for answer in self._in_parts("models", model, "embed", images=images)]
         metric = answers[0].metric if answers else self.describe(model).metric
         return Embeddings(metric=metric, results=[result for answer in answers for result in answer.results])
+
+    def embed_attributes(self, model: str, rows: Sequence[Mapping[str, float]]) -> Embeddings:
+        body = {"rows": list(map(dict, rows))}
+        return Embeddings(**self._connection.request("POST", "models", model, "embed", "attributes", json=body).json())
 
     def previews(self, images: Iterable[Image], side: int = 160) -> list[Preview | Failure]:
         return [

@@ -9,6 +9,7 @@ from curvelens.app.client.connection import Connection, Image, as_sources, given
 from curvelens.models.progress import Report, silently
 from curvelens.serving.galleries.options import (
     Caption,
+    Description,
     GallerySettings,
     ImageCaptions,
     ItemPaging,
@@ -101,6 +102,13 @@ class Items(GalleryCalls):
             part = [item.model_dump(mode="json") for item in items[start : start + _VECTORS_PER_REQUEST]]
             added += (Addition(**each) for each in self._json("POST", name, "vectors", json={"items": part})["results"])
         return added
+
+    def add_descriptions(self, name: str, classes: Sequence[Description]) -> list[Addition]:
+        answer = self._json("POST", name, "attributes", json={"classes": [each.model_dump() for each in classes]})
+        return [Addition(**each) for each in answer["results"]]
+
+    def attribute_names(self, name: str) -> list[str]:
+        return list(self._json("GET", name, "attributes")["values"])
 
     def get(self, name: str, item: str) -> WholeItem:
         return WholeItem(**self._json("GET", name, "items", item))

@@ -1,11 +1,11 @@
-"""The client's searches."""
+"""The client's searches and classifications."""
 
 from collections.abc import Iterable
 
 from curvelens.app.client.connection import Image, as_sources, given, in_requests
 from curvelens.app.client.galleries import GalleryCalls
-from curvelens.serving.galleries.options import ImageSearch, Query, checked_name
-from curvelens.serving.galleries.results import Comparison, Disc, Searches
+from curvelens.serving.galleries.options import ClassifyOptions, ImageSearch, Query, VectorsToClassify, checked_name
+from curvelens.serving.galleries.results import Comparison, Disc, Labellings, Review, Searches
 
 
 class Search(GalleryCalls):
@@ -26,3 +26,18 @@ class Search(GalleryCalls):
 
     def disc(self, name: str) -> Disc:
         return Disc(**self._json("GET", name, "disc"))
+
+
+class Classes(GalleryCalls):
+    def classify(self, name: str, images: Iterable[Image], options: ClassifyOptions | None = None) -> Labellings:
+        answers = [
+            Labellings(**self._upload(name, "classify", images=part, options=given(options)))
+            for part in list(in_requests(as_sources(images))) or [[]]
+        ]
+        return Labellings(method=answers[-1].method, results=[each for part in answers for each in part.results])
+
+    def classify_vectors(self, name: str, query: VectorsToClassify) -> Labellings:
+        return Labellings(**self._json("POST", name, "classify", "vectors", json=query.model_dump(mode="json")))
+
+    def review(self, name: str) -> Review:
+        return Review(**self._json("GET", name, "review"))

@@ -35,6 +35,28 @@ class Strangers(Strict):
     spread: PositiveFloat
 
 
+class Backbone(Strict):
+    """Somebody else's frozen weights, which the bundle names and does not hold."""
+
+    repository: str = Field(pattern=r"^\w[\w.-]*/\w[\w.-]*$")
+    file: FileName
+    size: PositiveInt
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
+class Attributes(Strict):
+    """A graph from a class's attributes to where its photos would lie.
+
+    The biases are added to the logit of a class that the graph was trained on, and of a class that has photos.
+    """
+
+    graph: FileName
+    names: tuple[str, ...]
+    seen: tuple[str, ...]
+    seen_bias: float
+    photo_bias: float
+
+
 class SmearSettings(Strict):
     """What a model needs to read whole fields.
 
@@ -82,7 +104,10 @@ class Manifest(Strict):
     kernel_parameters: KernelParameters | None = None
     metric: Metric
     labels: tuple[str, ...]
-    encoder: GraphFiles
+    encoder: GraphFiles | None = Field(description="None for a model that was trained on ready-made features.")
+    backbone: Backbone | None = None
+    detail_from: PositiveInt | None = Field(None, description="The embedding's first column of colour and texture.")
+    attributes: Attributes | None = None
     familiarity_threshold: Share | None = None
     strangers: Strangers | None = None
     smear: SmearSettings | None = None

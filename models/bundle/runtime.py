@@ -37,6 +37,7 @@ class Session:
         self.path = path
         self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
         self._session.disable_fallback()
+        self._input = self._session.get_inputs()[0].name
         self._names = [output.name for output in self._session.get_outputs()]
 
     @property
@@ -44,8 +45,8 @@ class Session:
         """The provider really in use: ONNX Runtime falls back to the CPU with no more than a log line."""
         return str(self._session.get_providers()[0])
 
-    def run(self, pixels: NDArray[np.uint8]) -> Outputs:
-        return dict(zip(self._names, self._session.run(None, {"pixels": pixels}), strict=True))
+    def run(self, batch: NDArray[np.uint8] | NDArray[np.float32]) -> Outputs:
+        return dict(zip(self._names, self._session.run(None, {self._input: batch}), strict=True))
 
 
 def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> Session:
@@ -94,3 +95,11 @@ def _agrees(session: Session, reference: dict[str, NDArray[np.uint8]], precision
     found = np.concatenate([output.ravel() for output in outputs.values()])
     expected = np.concatenate([reference[f"{precision}.{name}"].ravel() for name in outputs])
     return bool(np.linalg.norm(found - expected) <= _REFERENCE_TOLERANCE * np.linalg.norm(expected))
+
+
+def fold_constants(graph: bytes, path: Path) -> None:
+    """Write a graph with all that does not depend on its input worked out. It stays fit for any hardware."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath, options.log_severity_level, options.intra_op_num_threads = str(path), 3, 1
+    onnxruntime.InferenceSession(graph, options, providers=[CPU])

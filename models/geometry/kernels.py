@@ -64,10 +64,14 @@ class Kernel(ABC):
 
     def mean(self, v: Array, kind: Mean = "ball") -> Array:
         """Of the points along the last axis but one."""
-        xp = array_namespace(v)
-        if kind == "tangent" or self.space != "poincare":
-            return cast(Array, xp.mean(v, axis=-2))
-        return cast(Array, ball.log0(xp.mean(ball.exp0(v, self.curvature), axis=-2), self.curvature))
+        return cast(Array, self.from_averaged(array_namespace(v).mean(self.to_averaged(v, kind), axis=-2), kind))
+
+    def to_averaged(self, v: Array, kind: Mean) -> Array:
+        """The form in which points are added up for a mean."""
+        return ball.exp0(v, self.curvature) if kind == "ball" and self.space == "poincare" else v
+
+    def from_averaged(self, z: Array, kind: Mean) -> Array:
+        return ball.log0(z, self.curvature) if kind == "ball" and self.space == "poincare" else z
 
     def embed(self, v: Array) -> Array:
         return v
@@ -124,7 +128,7 @@ class GeneralisedLaplace(Kernel):
 class Geodesic(Kernel):
     """exp(−ξd), with the ball's own distance d"""
 
-    metric = "ip"
+    metric: ClassVar[Metric] = "ip"
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * ball.distances(v, w, self.curvature))

@@ -47,3 +47,10 @@ def build_backbone(name: str, *, pretrained: bool) -> nn.Module:
     if not timm.is_model(name):
         raise RecipeError(f"model.backbone: {name!r} is not cellnet, resnet50_pruned or the name of a timm model.")
     return timm.create_model(name, pretrained=pretrained, num_classes=0)
+
+
+def feature_count(backbone: nn.Module, input_size: tuple[int, int]) -> int:
+    with torch.no_grad():
+        count: int = backbone.eval()(torch.zeros(1, 3, *input_size)).shape[1]
+    backbone.train()
+    return count

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from curvelens.models.geometry import sphere
-from curvelens.models.nets.backbones import build_backbone
+from curvelens.models.nets.backbones import build_backbone, feature_count
 from curvelens.models.nets.colour import FixedColour, RelativeColour
 from curvelens.models.nets.heads import HeadName, build_head
 from curvelens.models.validation import Strict
@@ -47,7 +47,7 @@ class Classifier(nn.Module):
         self.refuses = refuses
         self.backbone = build_backbone(architecture.backbone, pretrained=architecture.pretrained)
         self.colour = _colour_layer(architecture, self.backbone)
-        self.neck = _neck(architecture, _feature_count(self.backbone, architecture.input_size))
+        self.neck = _neck(architecture, feature_count(self.backbone, architecture.input_size))
         self.head = build_head(
             architecture.head,
             architecture.embedding_size + (architecture.space == "sphere"),
@@ -103,13 +103,6 @@ def _colour_layer(architecture: Architecture, backbone: nn.Module) -> nn.Module:
         return RelativeColour(architecture.input_size)
     expected = getattr(backbone, "pretrained_cfg", None)
     return FixedColour(expected["mean"], expected["std"]) if expected else FixedColour()
-
-
-def _feature_count(backbone: nn.Module, input_size: tuple[int, int]) -> int:
-    with torch.no_grad():
-        count: int = backbone.eval()(torch.zeros(1, 3, *input_size)).shape[1]
-    backbone.train()
-    return count
 
 
 def _neck(architecture: Architecture, features: int) -> nn.Sequential:

@@ -29,6 +29,7 @@ class PersonArchitecture(Strict):
     instance_norm: bool = True
     stripes: NonNegativeInt = 2
     embedding_size: int = Field(512, ge=16)
+    mirror: bool = True
     length_power: float = Field(0.25, ge=0, le=1)
 
     @property
@@ -58,10 +59,11 @@ class PersonEncoder(nn.Module):
         return kernel.embed(kernel.points(self.outputs(pixels)))
 
     def outputs(self, pixels: Tensor) -> Tensor:
-        """What enters the ball."""
-        parts = self.parts(pixels)
+        """What enters the ball. With `mirror`, it is the mean for a crop and its mirror image."""
+        views = [pixels, pixels.flip(2)] if self.architecture.mirror else [pixels]
+        each = joined(self.parts(torch.cat(views))).unflatten(0, (len(views), -1))
         with torch.autocast(pixels.device.type, enabled=False):
-            return self.evened(joined(parts) @ self.whitening)
+            return self.evened(each.mean(dim=0) @ self.whitening)
 
     def parts(self, pixels: Tensor) -> list[Tensor]:
         """A vector of about unit length for the whole body, and one for each horizontal stripe."""

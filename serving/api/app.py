@@ -12,7 +12,7 @@ from curvelens.serving.addresses import is_loopback
 from curvelens.serving.api.errors import EXPECTED, ErrorBody, answer_error
 from curvelens.serving.api.guard import SameSiteOnly
 from curvelens.serving.api.metrics import Timed
-from curvelens.serving.api.routes import galleries, health, items, labs, models, search, slides, smears
+from curvelens.serving.api.routes import classes, galleries, health, items, labs, models, search, slides, smears
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 
@@ -37,7 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
         redoc_url=None,
     )
-    for routes in (models, smears, slides, labs, galleries, items, search, health):
+    for routes in (models, smears, slides, labs, galleries, items, search, classes, health):
         app.include_router(routes.router)
     app.add_middleware(SameSiteOnly, loopback=is_loopback(chosen.host))
     app.add_middleware(Timed)

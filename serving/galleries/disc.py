@@ -36,7 +36,7 @@ def around(view: View, query: Vectors, hits: Sequence[Hit], threshold: float | N
     best = max(scores.max(), kernel.scores(query, query).mean())
 
     def radius(score: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.asarray(np.tanh(_OUTERMOST * ((best - score).clip(0) / (best - scores.min() + TINY)) ** 2))
+        return np.asarray(np.tanh(_OUTERMOST * (best - score).clip(0) / (best - scores.min() + TINY)))
 
     points = kernel.restore(vectors)
     directions = unit(_main_directions(points - points.mean(axis=0)))

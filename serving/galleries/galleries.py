@@ -53,7 +53,7 @@ class Galleries:
             return _described(session, gallery)
 
     def calibration(self, name: str) -> Calibration:
-        with self._workspace.view(name, threads=self._workspace.engine.threads) as view:
+        with self._workspace.view(name) as view:
             return self._workspace.calibrated(view, afresh=True)[1]
 
     def delete(self, name: str) -> None:
@@ -85,6 +85,7 @@ def _described(session: Session, gallery: GalleryRow) -> Gallery:
         model_hash=gallery.model_hash,
         dimensions=gallery.dimensions,
         size=gallery.size,
+        revision=gallery.revision,
         created_at=gallery.created_at.replace(tzinfo=UTC),
         settings=GallerySettings(**gallery.settings),
         index=index_status(session, gallery),

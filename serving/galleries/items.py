@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from curvelens.models.errors import NotFoundError
+from curvelens.models.errors import InputError, NotFoundError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.index.columns import LABEL
-from curvelens.serving.galleries.options import Caption, ImageCaptions, ItemPaging, VectorItem
+from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemPaging, VectorItem, label_key
 from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeItem
 from curvelens.serving.galleries.storage import rows, writes
 from curvelens.serving.galleries.storage.writes import NewItem
@@ -61,6 +61,26 @@ class Items:
             )
             new = [NewItem.of_vector(rows.as_bytes(vector), item) for vector, item in zip(vectors, items, strict=True)]
             return writes.add_items(session, gallery, new)
+
+    def add_descriptions(self, name: str, classes: Sequence[Description]) -> list[Addition]:
+        """All of them, or none. A class that is described again loses its old description."""
+        if len({label_key(each.label) for each in classes if each.label}) < len(classes):
+            raise InputError("Each class needs a label of its own.")
+        with self._workspace.database.writing() as session:
+            model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
+            vectors = model.place_attributes([each.attributes for each in classes])
+            new = [
+                NewItem.of_description(each, rows.as_bytes(vector))
+                for each, vector in zip(classes, vectors, strict=True)
+            ]
+            additions = writes.add_items(session, gallery, new)
+            described = writes.with_labels(gallery, [each.label for each in classes]) & (ItemRow.source == "attributes")
+            current = [rows.parse_id(gallery, addition.id) for addition in additions]
+            writes.remove_items(session, gallery, described & ItemRow.key.not_in(current))
+            return additions
+
+    def attribute_names(self, name: str) -> list[str]:
+        return list(self._workspace.gallery_and_model(name)[1].attribute_names)
 
     def get(self, name: str, item: str) -> WholeItem:
         with self._workspace.database.reading() as session:

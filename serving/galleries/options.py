@@ -3,7 +3,7 @@
 import base64
 import json
 import unicodedata
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,9 @@ from pydantic import (
 
 from curvelens.models.errors import InputError
 from curvelens.models.validation import Strict
+
+NONE_OF_THESE = "(none of these)"
+"""The label of counter-examples."""
 
 MOST_HITS = 10_000
 MOST_HITS_IN_ALL = 500_000
@@ -85,6 +88,7 @@ Vector = Annotated[
     PlainSerializer(lambda vector: base64.b64encode(vector.astype("<f4").tobytes()).decode(), when_used="json"),
     WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "string", "format": "byte"}]}),
 ]
+AttributeRow = dict[str, Annotated[float, Field(gt=-1e15, lt=1e15)]]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -95,6 +99,8 @@ class ChosenModel(Strict):
 class GallerySettings(Strict):
     false_match_rate: float = Field(0.05, gt=0, le=0.5, description="The chance that a search matches a stranger.")
     threshold: float | None = Field(None, description="Overrides the fitted threshold.")
+    strictness: Fraction = Field(0.5, description='How readily a photo is "none of these": 0 is never.')
+    method: Literal["prototypes", "ridge"] | None = Field(None, description="By default, chosen by leave-one-out.")
 
 
 class Caption(Strict):
@@ -122,6 +128,31 @@ class VectorItem(Caption):
 
 class VectorItems(Strict):
     items: list[VectorItem] = Field(min_length=1, max_length=MOST_VECTORS_PER_REQUEST)
+
+
+class Description(Strict):
+    """A class by its attributes."""
+
+    label: Label
+    attributes: AttributeRow
+
+
+class AttributeRows(Strict):
+    rows: list[AttributeRow] = Field(min_length=1, max_length=MOST_VECTORS_PER_REQUEST)
+
+
+class Descriptions(Strict):
+    classes: list[Description] = Field(min_length=1, max_length=MOST_VECTORS_PER_REQUEST)
+
+
+class ClassifyOptions(Strict):
+    candidates: int = Field(10, ge=1, le=1_000)
+    nearest: int = Field(3, ge=0, le=100)
+    strictness: Fraction | None = Field(None, description="For this request alone.")
+
+
+class VectorsToClassify(ClassifyOptions):
+    vectors: list[Vector] = Field(min_length=1, max_length=1_000)
 
 
 class ItemIds(Strict):

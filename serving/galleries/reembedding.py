@@ -1,10 +1,12 @@
 """Moving a gallery to another model. It answers with the old one until every item has its new vector."""
 
+import json
+
 from filelock import Timeout
 from sqlalchemy import Select, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
-from curvelens.models.errors import ConflictError
+from curvelens.models.errors import ConflictError, InputError
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import Report
 from curvelens.serving.galleries.index.building import drop_indexes
@@ -38,7 +40,7 @@ def reembed(workspace: Workspace, name: str, model: Model, report: Report) -> No
 
 def _begin(workspace: Workspace, gallery: GalleryRow, model: Model) -> int:
     with workspace.database.writing() as session:
-        _refuse_vectors(session, now := rows.still_there(session, gallery))
+        _refuse_strays(session, now := rows.still_there(session, gallery), model)
         if now.next_model_hash != model.bundle.hash:
             session.execute(delete(NextVectorRow).where(within(now, NextVectorRow.key)))
             now.next_model_hash = model.bundle.hash
@@ -50,11 +52,15 @@ def _embed_after(workspace: Workspace, gallery: GalleryRow, model: Model, after:
         with workspace.database.reading() as session:
             keys = rows.next_part(session, now := rows.still_there(session, gallery), after)
             originals = rows.read_originals(session, keys)
+            described = session.scalars(
+                select(ItemRow.key).where(ItemRow.key.in_(keys), ItemRow.source == "attributes")
+            )
+            attributes = {key: json.loads(originals.pop(key)) for key in described}
         if not keys:
             return after
         report("Embedding", rows.number_of(keys[0]), now.last_number)
         images = [ImageSource.from_bytes(content, rows.item_id(now, key)) for key, content in originals.items()]
-        vectors = {}
+        vectors = {key: _placed(model, rows.item_id(now, key), row) for key, row in attributes.items()}
         for key, vector in zip(originals, workspace.engine.vectors(model, images), strict=True):
             if isinstance(vector, Failure):
                 raise ConflictError(f"Nothing was changed, because of the item {vector.name}: {vector.error.message}")
@@ -66,10 +72,17 @@ def _embed_after(workspace: Workspace, gallery: GalleryRow, model: Model, after:
         after = keys[-1]
 
 
+def _placed(model: Model, item: str, attributes: dict[str, float]) -> bytes:
+    try:
+        return rows.as_bytes(model.place_attributes([attributes])[0])
+    except InputError as error:
+        raise ConflictError(f"Nothing was changed, because of the item {item}: {error.message}") from error
+
+
 def _switch(workspace: Workspace, gallery: GalleryRow, model: Model, last: int) -> bool:
     """False if more items have come since the last was embedded."""
     with workspace.database.erasing() as session:
-        _refuse_vectors(session, now := rows.still_there(session, gallery))
+        _refuse_strays(session, now := rows.still_there(session, gallery), model)
         if rows.next_part(session, now, last):
             return False
         waiting = select(NextVectorRow.vector).where(NextVectorRow.key == VectorRow.key).scalar_subquery()
@@ -84,12 +97,13 @@ def _switch(workspace: Workspace, gallery: GalleryRow, model: Model, last: int) 
         return True
 
 
-def _refuse_vectors(session: Session, gallery: GalleryRow) -> None:
-    bare: Select[int] = select(ItemRow.key).where(within(gallery, ItemRow.key), ItemRow.source == "vector")
+def _refuse_strays(session: Session, gallery: GalleryRow, model: Model) -> None:
+    readable = ["image"] * bool(model.manifest.encoder) + ["attributes"] * bool(model.attribute_names)
+    bare: Select[int] = select(ItemRow.key).where(within(gallery, ItemRow.key), ItemRow.source.not_in(readable))
     if keys := session.scalars(bare.limit(_NAMED_AT_MOST)).all():
         count = session.scalar(select(func.count()).select_from(bare.subquery())) or 0
         named = ", ".join(rows.item_id(gallery, key) for key in keys) + ", …" * (count > len(keys))
         raise ConflictError(
-            f"Nothing was changed. {count:,} items were added as vectors, which no other model can read: {named}",
+            f"Nothing was changed. {count:,} items came as vectors or attributes that this model cannot read: {named}",
             code="cannot_reembed",
         )

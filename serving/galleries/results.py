@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from curvelens.serving.galleries.options import GallerySettings
 from curvelens.serving.results import Failure
 
-Source = Literal["image", "vector"]
+Source = Literal["image", "vector", "attributes"]
 
 
 class IndexStatus(BaseModel):
@@ -20,11 +20,14 @@ class IndexStatus(BaseModel):
 
 
 class Gallery(BaseModel):
+    """`revision` rises with every change."""
+
     name: str
     model: str
     model_hash: str
     dimensions: int
     size: int
+    revision: int
     created_at: datetime
     settings: GallerySettings
     index: IndexStatus
@@ -140,3 +143,50 @@ class Calibration(BaseModel):
     labels: int
     own_scores: list[float]
     stranger_scores: list[float]
+
+
+class Candidate(BaseModel):
+    label: str
+    score: float
+
+
+class Labelling(BaseModel):
+    """`label` is null for "none of these". `nearest` are the closest examples, whatever their class."""
+
+    name: str
+    label: str | None
+    candidates: list[Candidate]
+    nearest: list[Item]
+
+
+class Labellings(BaseModel):
+    method: Literal["prototypes", "ridge"]
+    results: list[Labelling | Failure]
+
+
+class ClassReview(BaseModel):
+    """`accuracy` is by leave-one-out, so a class with one example has none."""
+
+    label: str
+    examples: int
+    accuracy: float | None
+    confused_with: dict[str, int]
+    needs_more: bool
+
+
+class Doubt(BaseModel):
+    """An example that repeats the item `twin`, or that would be taken for the class `looks_like`."""
+
+    id: str
+    label: str
+    twin: str | None = None
+    looks_like: str | None = None
+
+
+class Review(BaseModel):
+    """Of a large gallery, only `reviewed` examples are looked at."""
+
+    method: Literal["prototypes", "ridge"]
+    reviewed: int
+    classes: list[ClassReview]
+    doubts: list[Doubt]

@@ -1,7 +1,6 @@
 """Searching a gallery with photos, vectors or its own items, and comparing two photos."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +9,7 @@ from curvelens.models.errors import ImageError, InputError, LimitError
 from curvelens.models.images.crop import cropped
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries import disc
+from curvelens.serving.galleries.answers import in_place, readable_ones
 from curvelens.serving.galleries.index.cache import Nearest
 from curvelens.serving.galleries.index.columns import LABEL, Mask
 from curvelens.serving.galleries.matching.calibration import pair_threshold
@@ -21,7 +21,6 @@ from curvelens.serving.model import Model
 from curvelens.serving.results import Failure
 
 _HITS_PER_LABEL = 5
-_QUERIES_FOR_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -31,27 +30,14 @@ class Search:
     def by_images(self, name: str, images: Sequence[ImageSource], options: ImageSearch) -> Searches:
         if options.crop:
             images = [cropped(image, options.crop) for image in images]
-        while True:
-            _, model = self._workspace.gallery_and_model(name)
-            embedded = self._workspace.engine.vectors(model, images)
-            read = [
-                (image.name, each)
-                for image, each in zip(images, embedded, strict=True)
-                if not isinstance(each, Failure)
-            ]
-            with self._view(name, len(images)) as view:
-                if view.model is not model:  # The gallery was re-embedded meanwhile.
-                    continue
-                names, vectors = [name for name, _ in read], np.array([vector for _, vector in read], np.float32)
-                searches = self._search(view, names, vectors, options)
-            failures = [each for each in embedded if isinstance(each, Failure)]
-            answers = iter(searches.results)
-            in_order = (each if isinstance(each, Failure) else next(answers) for each in embedded)
-            searches.results = [*answers, *failures] if options.combine else list(in_order)
-            return searches
+        with self._workspace.view_with(name, images) as (view, embedded):
+            searches = self._search(view, *readable_ones(images, embedded), options)
+        failures = [each for each in embedded if isinstance(each, Failure)]
+        searches.results = [*searches.results, *failures] if options.combine else in_place(searches.results, embedded)
+        return searches
 
     def by_query(self, name: str, query: Query) -> Searches:
-        with self._view(name, len(query.vectors or query.items)) as view:
+        with self._workspace.view(name, queries=len(query.vectors or query.items)) as view:
             if query.vectors:
                 names = [f"vector {place}" for place in range(1, len(query.vectors) + 1)]
                 return self._search(view, names, fitting(view.gallery, view.model.kernel, query.vectors), query)
@@ -79,11 +65,6 @@ class Search:
         with self._workspace.view(name) as view:
             return disc.overview(view)
 
-    def _view(self, name: str, queries: int) -> AbstractContextManager[View]:
-        return self._workspace.view(
-            name, threads=self._workspace.engine.threads if queries > _QUERIES_FOR_THREADS else 1
-        )
-
     def _both(self, model: Model, images: Sequence[ImageSource]) -> list[Vectors]:
         vectors = []
         for each in self._workspace.engine.vectors(model, images):
@@ -99,7 +80,7 @@ class Search:
         if k > MOST_HITS or k * len(names) > MOST_HITS_IN_ALL:
             raise LimitError(f"A search gives at most {MOST_HITS:,} hits, and a request {MOST_HITS_IN_ALL:,}. Lower k.")
         threshold = self._workspace.calibrated(view)[1].threshold
-        ranker = _Ranker(view, view.cache.allowed(view.session, options.filter), bool(options.filter), threshold)
+        ranker = _Ranker(view, view.cache.allowed(view.session, options.filter), threshold)
         if not names:
             return Searches(threshold=threshold, results=[])
         if options.combine:
@@ -129,7 +110,6 @@ class Search:
 class _Ranker:
     view: View
     allowed: Mask
-    filtered: bool
     threshold: float | None
 
     def without(self, keys: Sequence[int]) -> Mask:
@@ -138,7 +118,7 @@ class _Ranker:
         return allowed
 
     def nearest(self, queries: Vectors, k: int, allowed: Mask) -> list[Nearest]:
-        return self.view.cache.nearest(self.view.session, queries, k, allowed, filtered=self.filtered)
+        return self.view.cache.nearest(self.view.session, queries, k, allowed)
 
     def by_item(self, query: Vectors, k: int, allowed: Mask) -> list[Hit]:
         return self.hits(self._nearest_to_all(query, k, allowed))
@@ -172,6 +152,5 @@ class _Ranker:
         kernel = self.view.cache.kernel
         middle = kernel.embed(kernel.mean(kernel.restore(query), "tangent")[None])
         searches = [*self.nearest(query, k, allowed), *self.nearest(middle, 3 * k, allowed)]
-        if not len(candidates := np.unique(np.concatenate([each.positions for each in searches]))):
-            return searches[0]
+        candidates = np.unique(np.concatenate([each.positions for each in searches]))
         return self.view.cache.rescored(self.view.session, query, candidates, k)

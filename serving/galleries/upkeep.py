@@ -37,7 +37,8 @@ class Upkeep:
             faiss.omp_set_num_threads(self.workspace.engine.threads)
             Builder(self.workspace.database, gallery, model.kernel, self.report).keep_up()
             if gallery.size > MOST_EXACT:
-                with self.workspace.view(name, threads=self.workspace.engine.threads) as view:
+                with self.workspace.view(name) as view:
+                    view.cache.index(view.session)
                     self.workspace.calibrated(view)
 
     def erase_leftovers(self) -> None:

@@ -1,28 +1,32 @@
 """What the parts of the gallery service share: the store, the models, and each gallery's cache."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import faiss
 from filelock import BaseFileLock, FileLock
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import InputError, NotFoundError, StoreError
+from curvelens.models.images.sources import ImageSource
 from curvelens.serving.engine import Engine
 from curvelens.serving.galleries.index.cache import Cache
 from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence
 from curvelens.serving.galleries.results import Calibration
 from curvelens.serving.galleries.storage.bundles import GalleryModels
-from curvelens.serving.galleries.storage.rows import gallery_named
+from curvelens.serving.galleries.storage.rows import Vectors, current_gallery, gallery_named
 from curvelens.serving.model import Model
+from curvelens.serving.results import Failure
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow
 
 _MOST_CACHED = 16
+_QUERIES_FOR_THREADS = 8
 
 
 @dataclass
@@ -31,6 +35,7 @@ class _Slot:
     identity: tuple[int, str] | None = None
     cache: Cache | None = None
     calibrated: tuple[int, Evidence, Calibration] | None = None
+    taught: tuple[int, Any] | None = None
 
 
 class View(NamedTuple):
@@ -57,18 +62,21 @@ class Workspace:
             return (gallery := gallery_named(session, name)), self.models.of(session, gallery)
 
     @contextmanager
-    def view(self, name: str, *, threads: int = 1) -> Iterator[View]:
+    def view(self, name: str, *, queries: int = 1) -> Iterator[View]:
         """Views of one gallery take turns. Writers never wait for them: they touch the store alone."""
         with (slot := self._slot(name)).lock, self.database.reading() as session:
             try:
-                model = self.models.of(session, gallery := gallery_named(session, name))
+                gallery = current_gallery(session, name, slot.cache.gallery if slot.cache else None)
+                model = self.models.of(session, gallery)
             except NotFoundError:
                 self.forget(name)
                 raise
+            if gallery in session:  # Or a rollback would blank what the cache keeps of it.
+                session.expunge(gallery)
             if slot.cache is None or slot.identity != (gallery.id, gallery.model_hash):
-                slot.identity, slot.calibrated = (gallery.id, gallery.model_hash), None
+                slot.identity, slot.calibrated, slot.taught = (gallery.id, gallery.model_hash), None, None
                 slot.cache = Cache(model.kernel, use_gpu=self.engine.device != "cpu")
-            faiss.omp_set_num_threads(threads)
+            faiss.omp_set_num_threads(self.engine.threads if queries > _QUERIES_FOR_THREADS else 1)
             try:
                 slot.cache.follow(session, gallery)
                 yield View(session, gallery, model, slot.cache, slot)
@@ -78,14 +86,27 @@ class Workspace:
                 slot.cache = None
                 raise
 
+    @contextmanager
+    def view_with(self, name: str, images: Sequence[ImageSource]) -> Iterator[tuple[View, list[Vectors | Failure]]]:
+        """A view, and the images as its model sees them. They are embedded before the view takes its turn."""
+        while True:
+            _, model = self.gallery_and_model(name)
+            embedded = self.engine.vectors(model, images)
+            with self.view(name, queries=len(images)) as view:
+                if view.gallery.model_hash == model.bundle.hash:  # Or it was re-embedded meanwhile.
+                    yield view, embedded
+                    return
+
     def calibrated(self, view: View, *, afresh: bool = False) -> tuple[Evidence, Calibration]:
         """The evidence is gathered again once a tenth of the gallery has changed, and stored for other processes."""
         gallery, slot = view.gallery, view.slot
         if afresh or not slot.calibrated or slot.calibrated[0] != gallery.revision:
-            known = [Evidence(**gallery.calibration)] if gallery.calibration else []
+            stored = view.session.scalar(select(GalleryRow.calibration).where(GalleryRow.id == gallery.id))
+            known = [Evidence(**stored)] if stored else []
             known += [slot.calibrated[1]] if slot.calibrated else []
             evidence = max(known, key=lambda each: each.edits, default=None)
             if evidence is None or evidence.is_stale(gallery) or (afresh and evidence.edits != gallery.edits):
+                faiss.omp_set_num_threads(self.engine.threads)
                 evidence = gather_evidence(view.session, view.cache, view.model.manifest.strangers)
                 self._keep(gallery, evidence)
             slot.calibrated = gallery.revision, evidence, evidence.calibration(view.model.kernel, gallery)

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -38,10 +40,10 @@ class Row:
         doubtful = ",." if self.separator == ";" else ","  # Where semicolons divide columns, points divide thousands.
         if re.fullmatch(rf"[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
             raise DataError(f"{self.where}: {text} may have thousands or decimals. Write it as 1234 or as 1.23.")
-        try:
-            return float(text.replace(",", "."))
-        except ValueError as error:
-            raise DataError(f"{self.where}: {column} is {self[column]!r}, which is not a number.") from error
+        with suppress(ValueError):
+            if math.isfinite(number := float(text.removesuffix("%").replace(",", "."))):
+                return number / 100 if text.endswith("%") else number
+        raise DataError(f"{self.where}: {column} is {self[column]!r}, which is not a number.")
 
 
 def read_text(path: Path) -> str:

@@ -75,10 +75,11 @@ class Database:
             with Session(self._engine, expire_on_commit=False) as session, session.begin():
                 session.connection().exec_driver_sql(begin)
                 yield session
-        except DatabaseError as error:
-            if getattr(error.orig, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
+        except (DatabaseError, sqlite3.DatabaseError) as error:
+            cause = getattr(error, "orig", error)
+            if getattr(cause, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
                 raise StoreError("The store's disk is full, or takes no more writes. Nothing was changed.") from error
-            raise StoreError(f"The store {self._engine.url.database} cannot be used: {error.orig}.") from error
+            raise StoreError(f"The store {self._engine.url.database} cannot be used: {cause}.") from error
 
     def _migrate(self) -> None:
         with self.writing() as session:

@@ -11,7 +11,9 @@ def site(chromium, tmp_path_factory):
     options = ("--port", port, "--ui-port", ui_port, "--no-browser", "--home", tmp_path_factory.mktemp("up"))
     with running("up", *options, port=port) as server, sync_playwright() as playwright:
         server.page_url = f"http://127.0.0.1:{ui_port}"
-        server.browser = playwright.chromium.launch(executable_path=chromium)
+        server.browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+        )
         wait_until(lambda: answers(f"{server.page_url}/_stcore/health"))
         yield server
     assert not answers(server.page_url)

@@ -1,6 +1,5 @@
 """From an empty page to a person found, in Chromium."""
 
-
 from PIL import Image
 from playwright.sync_api import expect
 

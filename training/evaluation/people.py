@@ -1,33 +1,28 @@
 """How well a model finds people again."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.models.images.sources import ImageSource
-from curvelens.serving.results import Embedding, Failure
+from curvelens.serving.results import Failure
 from curvelens.training.evaluation.classification import Evaluation
+from curvelens.training.evaluation.embedding import Embed, embed_files
 from curvelens.training.reid.people import Crop, Identities, part_folders, read_crops
 from curvelens.training.reid.picture import ranked_sheet
 from curvelens.training.reid.ranking import Embedded, ranking_figures, rankings
 
-Embed = Callable[[list[ImageSource]], Sequence[Embedding | Failure]]
-
 _ROWS_PICTURED = 12
-_IMAGES_AT_ONCE = 4096
 
 
 @dataclass
 class _Part:
     crops: list[Crop]
     embedded: Embedded
-    unread: list[Failure] = field(default_factory=list)
+    unread: list[Failure]
 
 
 class PeopleTrial:
@@ -58,15 +53,6 @@ class PeopleTrial:
 
 
 def _embedded(crops: list[Crop], embed: Embed) -> _Part:
-    read, vectors, unread = [], [], []
-    for start in range(0, len(crops), _IMAGES_AT_ONCE):
-        some = crops[start : start + _IMAGES_AT_ONCE]
-        for crop, result in zip(some, embed([ImageSource.from_path(crop.path) for crop in some]), strict=True):
-            if isinstance(result, Failure):
-                unread.append(result)
-            else:
-                read.append(crop)
-                vectors.append(np.array(result.embedding, np.float32))
-    if not read:
-        raise DataError("None of the images could be read.")
-    return _Part(read, Embedded(np.stack(vectors), Identities.of(read)), unread)
+    embeddings, places, unread = embed_files([crop.path for crop in crops], embed)
+    read = [crops[place] for place in places]
+    return _Part(read, Embedded(embeddings, Identities.of(read)), unread)

@@ -2,39 +2,49 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from torch import nn
 
 from curvelens.models.bundle.folder import file_hash, write_manifest
-from curvelens.models.bundle.manifest import GraphFiles, Manifest
+from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manifest
 from curvelens.models.bundle.runtime import Session
+from curvelens.models.geometry.kernels import Kernel
 from curvelens.models.images.decode import Pixels
+from curvelens.models.nets.learned_kernel import Geometry
 from curvelens.training.export import int8
 from curvelens.training.export.graph import check_parity, export_graph, save_halved
 from curvelens.training.loop import Task
 from curvelens.training.recipe import Recipe
 
-_CALIBRATION_IMAGES = 512
+ENCODER_FILES = GraphFiles(
+    float_graph="encoder.onnx", int8_graph="encoder.int8.onnx", reference="encoder.reference.npz"
+)
+
+_CALIBRATION_IMAGES, _MOST_PAIRED = 512, 2000
 
 logger = logging.getLogger(__name__)
 
 
-def write_encoder(
-    task: Task, outputs: Sequence[str], val: Pixels, judge: int8.Judge, folder: Path, *, seed: int
-) -> GraphFiles:
-    model: nn.Module = task.model
+def training_images(task: Task, seed: int) -> Pixels:
+    """Augmented, so that their activations reach as far as any that serving will meet."""
     rng = np.random.default_rng(seed)
-    # Augmented training images, whose activations reach as far as any that serving will meet.
-    images = task.batch(rng.permutation(task.epoch_size)[:_CALIBRATION_IMAGES], rng)[0]
-    graph = export_graph(model, images[0], outputs)
-    files = GraphFiles(float_graph="encoder.onnx", int8_graph="encoder.int8.onnx", reference="encoder.reference.npz")
+    return task.batch(rng.permutation(task.epoch_size)[:_CALIBRATION_IMAGES], rng)[0]
+
+
+def write_encoder(
+    model: nn.Module, outputs: Sequence[str], images: Pixels, val: Pixels, judge: int8.Judge, folder: Path
+) -> GraphFiles:
+    """`images` set the scales of the int8 graph, and `val` decides whether it is kept."""
+    graph, files = export_graph(model, images[0], outputs), ENCODER_FILES
     save_halved(graph, folder / files.float_graph)
     plain = Session(folder / files.float_graph)
-    check_parity(model, plain, val[rng.permutation(len(val))[:32]])
+    check_parity(model, plain, val[:: max(1, len(val) // 32)])
 
     int8.quantise(graph, images, quantised := folder / str(files.int8_graph))
     if reason := int8.reason_to_drop(quantised, plain, val, judge):
@@ -56,6 +66,21 @@ def write_reference(files: GraphFiles, folder: Path, size: tuple[int, int]) -> N
         if graph:
             arrays |= {f"{precision}.{name}": output for name, output in Session(folder / graph).run(pixels).items()}
     np.savez_compressed(folder / files.reference, **arrays)
+
+
+def readable_kernel(kernel: Kernel, points: NDArray[np.float32]) -> Kernel:
+    """The ξ that a softmax learns would score even a good match near 0. No ranking depends on it.
+
+    So it is set to put the logit of a typical pair at ±1, which for the distance kernels is a score of 1/e.
+    """
+    some = points[:: -(-len(points) // _MOST_PAIRED)]
+    return replace(kernel, xi=kernel.xi / max(float(np.median(np.abs(kernel.logits(some, some)))), 1e-6))
+
+
+def described_kernel(kernel: Kernel, geometry: Geometry) -> dict[str, Any]:
+    """What the manifest says of it."""
+    parameters = KernelParameters(**asdict(kernel))
+    return {"space": kernel.space, "kernel": geometry.kernel, "kernel_parameters": parameters, "metric": kernel.metric}
 
 
 def seal(folder: Path, recipe: Recipe, **described: Any) -> None:

@@ -12,7 +12,7 @@ from curvelens.models.geometry.cell_maps import pad_field
 from curvelens.serving.smears.scoring import score_cells
 from curvelens.training.evaluation.classification import classification_figures
 from curvelens.training.export import calibration
-from curvelens.training.export.bundle import seal, served_session, write_encoder, write_reference
+from curvelens.training.export.bundle import seal, served_session, training_images, write_encoder, write_reference
 from curvelens.training.export.graph import check_parity, export_graph, run_all, save_halved
 from curvelens.training.tasks.cells import CellTask
 from curvelens.training.tasks.classify import ClassifyTask
@@ -26,7 +26,9 @@ def write_classifier(task: ClassifyTask, finder: FinderTask | None, folder: Path
     model, architecture, val = task.model, task.recipe.model, task.classes.val
     model.temperature.fill_(calibration.fit_temperature(task.logits(val.pixels)[:, : model.labels], val.labels))
     judge = partial(harm_to_labels, val.labels)
-    encoder = write_encoder(task, model.output_names, val.pixels, judge, folder, seed=task.recipe.seed)
+    encoder = write_encoder(
+        model, model.output_names, training_images(task, task.recipe.seed), val.pixels, judge, folder
+    )
     session = served_session(encoder, folder)
     outputs = run_all(session, val.pixels)
     predicted = outputs["probabilities"].argmax(axis=1)

@@ -2,15 +2,18 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from numpy.typing import NDArray
 from onnx import numpy_helper
-from torch import nn
+from torch import Tensor, nn
 
+from curvelens.models.bundle.assembly import HALVED
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.errors import ExportError
 from curvelens.models.images.decode import Pixels
@@ -21,9 +24,19 @@ _SMALLEST_HALVED = 1024
 
 
 def export_graph(
-    module: nn.Module, example: Pixels, outputs: Sequence[str], *, any_size: bool = False
+    module: nn.Module,
+    example: NDArray[Any],
+    outputs: Sequence[str],
+    *,
+    any_size: bool = False,
+    input_name: str = "pixels",
+    further_inputs: Mapping[str, Tensor] | None = None,
 ) -> onnx.ModelProto:
-    """`example` is one image. With `any_size`, the graph takes every height and width that is a multiple of 16."""
+    """`example` is one image. With `any_size`, the graph takes every height and width that is a multiple of 16.
+
+    The module gets `further_inputs` as one list.
+    """
+    further = [list(further_inputs.values())] if further_inputs else []
     shape = {0: torch.export.Dim("batch")}
     if any_size:
         shape |= {1: 16 * torch.export.Dim("rows", min=2), 2: 16 * torch.export.Dim("columns", min=2)}
@@ -32,10 +45,10 @@ def export_graph(
         # A batch of one would be frozen into the graph.
         program = torch.onnx.export(
             module.eval(),
-            (torch.tensor(np.stack([example, example])),),
-            input_names=["pixels"],
+            (torch.tensor(np.stack([example, example])), *further),
+            input_names=[input_name, *(further_inputs or ())],
             output_names=list(outputs),
-            dynamic_shapes=(shape,),
+            dynamic_shapes=(shape, *([None] * len(each) for each in further)),
             verbose=False,
         )
     assert program is not None
@@ -53,12 +66,12 @@ def save_halved(model: onnx.ModelProto, path: Path) -> None:
     for tensor in halved.graph.initializer:
         weights, name = numpy_helper.to_array(tensor), tensor.name
         if weights.dtype == np.float32 and weights.size >= _SMALLEST_HALVED and np.abs(weights).max() < 6e4:
-            tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float16), f"{name}.half"))
+            tensor.CopyFrom(numpy_helper.from_array(weights.astype(np.float16), name + HALVED))
             halved.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
     onnx.save(halved, path)
 
 
-def check_parity(module: nn.Module, session: Session, images: Pixels) -> None:
+def check_parity(module: nn.Module, session: Session, images: NDArray[Any]) -> None:
     for batch in (images[:1], images[:3], images[:32]):
         with torch.no_grad():
             expected = module(torch.tensor(batch))

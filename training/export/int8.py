@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from curvelens.models.bundle.runtime import Outputs, Session
+from curvelens.models.geometry.arrays import unit
 from curvelens.models.images.decode import Pixels
 from curvelens.training.export.graph import run_all
 
@@ -17,6 +19,7 @@ Judge = Callable[[Outputs, Outputs], str | None]
 """Given what the int8 graph and the float graph answer, says what the first gets wrong."""
 
 _LEAST_SPEED_UP = 1.1
+_LEAST_COSINE = 0.98
 
 
 def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
@@ -53,11 +56,17 @@ def reason_to_drop(int8: Path, plain: Session, images: Pixels, judge: Judge) -> 
     if not operators["QLinearConv"] or operators["Conv"] or operators["FusedConv"]:
         return "its convolutions did not all fuse"
 
-    if harm := judge(run_all(session, images), run_all(plain, images)):
-        return harm
-    batch = np.ascontiguousarray(images[:16])
-    if _seconds(plain, batch) < _LEAST_SPEED_UP * _seconds(session, batch):
-        return "it is no faster"
+    return judge(run_all(session, images), run_all(plain, images)) or reason_if_slow(session, plain, images[:16])
+
+
+def reason_if_slow(quick: Session, plain: Session, images: Pixels) -> str | None:
+    batch = np.ascontiguousarray(images)
+    return "it is no faster" if _seconds(plain, batch) < _LEAST_SPEED_UP * _seconds(quick, batch) else None
+
+
+def reason_if_turned(quick: NDArray[np.float32], exact: NDArray[np.float32]) -> str | None:
+    if (cosine := np.mean(np.sum(unit(quick) * unit(exact), axis=1))) < _LEAST_COSINE:
+        return f"its embeddings have a mean cosine of only {cosine:.3f} with the float graph's"
     return None
 
 

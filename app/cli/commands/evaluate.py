@@ -12,7 +12,9 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.spreadsheets.writing import Table
 
 if TYPE_CHECKING:
+    from curvelens.serving.results import ModelInfo
     from curvelens.training.evaluation.classification import Evaluation
+    from curvelens.training.evaluation.embedding import Embed
 
 
 def evaluate(
@@ -21,11 +23,16 @@ def evaluate(
     split: Annotated[
         Literal["train", "val", "test"], Option(help="The part to score, if the data has parts.")
     ] = "test",
-    splits: Annotated[Path | None, Option(help="A table of each group's part. [default: DATA/splits.csv]")] = None,
+    splits: Annotated[Path | None, Option(help="A table of each group's part, or a folder of class lists.")] = None,
     group_pattern: Annotated[
         str | None, Option(help="Finds the patient in a file's name. [default: the model's]")
     ] = None,
     record: Annotated[str | None, Option(help="Also put the figures on the bundle's card, under this title.")] = None,
+    shots: Annotated[
+        int | None, Option(min=1, help="Score episodes of so many examples. [few-shot default: 5]")
+    ] = None,
+    episodes: Annotated[int, Option(min=2, help="For few-shot: how many 5-way episodes.")] = 1000,
+    per_class: Annotated[int | None, Option(min=2, help="For few-shot: use at most so many images of a class.")] = None,
     rerank: Annotated[bool, Option("--rerank", help="For people: re-rank by k-reciprocal neighbours.")] = False,
     picture: Annotated[Path | None, Option(help="For people: draw some ranked results in this PNG file.")] = None,
     as_json: AsJson = False,
@@ -36,17 +43,26 @@ def evaluate(
 ) -> None:
     """Measure a model through the serving path, with 95% intervals."""
     from curvelens.models.bundle.folder import record_figures
+    from curvelens.serving.service import Service
     from curvelens.training.evaluation.classification import evaluate_classes
+    from curvelens.training.evaluation.few_shot import FewShotSet, evaluate_few_shot, evaluate_zero_shot
     from curvelens.training.evaluation.selection import examples_to_score, marked_fields
 
     if record and url:
         raise InputError("--record writes to the bundle, so it cannot be used with --url.")
     with connect(url, home, device) as backend:
         info = backend.describe(model := choose_model(backend, model))
-        if info.labels and (rerank or picture):
+        embed = partial(output.with_progress, lambda images: backend.embed(model, images).results)
+        few_shot = shots is not None or info.recipe.get("task") == "fewshot"
+        if (info.labels or info.attributes or few_shot) and (rerank or picture):
             raise InputError("--rerank and --picture are for models that find people.")
-        if not info.labels:
-            evaluation = _evaluate_people(backend, model, data, rerank=rerank, picture=picture)
+        if few_shot:
+            classes = FewShotSet(data, splits, split, per_class)
+            evaluation = evaluate_few_shot(info, classes, embed, shots=shots or 5, count=episodes)
+        elif info.attributes:
+            evaluation = evaluate_zero_shot(info, data, splits, embed, partial(backend.embed_attributes, model))
+        elif not info.labels:
+            evaluation = _evaluate_people(info, embed, data, rerank=rerank, picture=picture)
         elif fields := marked_fields(data, split):
             evaluation = _evaluate_fields(backend, model, fields)
         else:
@@ -54,8 +70,8 @@ def evaluate(
             images = [ImageSource.from_path(example.path) for example in examples]
             results = output.with_progress(partial(backend.classify, model), images)
             evaluation = evaluate_classes(info.labels, examples, results)
-    if record:
-        record_figures(Path(info.graph).parent, record, evaluation.figures)
+        if record and isinstance(backend, Service):
+            record_figures(backend.named(model).bundle.folder, record, evaluation.figures)
     output.show(evaluation, output.figure_table(evaluation.figures), as_json=as_json, as_csv=as_csv)
     if not (as_json or as_csv):
         _print_counts(evaluation)
@@ -72,18 +88,20 @@ def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation"
     return evaluate_fields(list(marks.values()), results)
 
 
-def _evaluate_people(backend: Backend, model: str, data: Path, *, rerank: bool, picture: Path | None) -> "Evaluation":
+def _evaluate_people(
+    info: "ModelInfo", embed: "Embed", data: Path, *, rerank: bool, picture: Path | None
+) -> "Evaluation":
     from curvelens.training.evaluation.people import PeopleTrial
 
-    embed = partial(output.with_progress, lambda images: backend.embed(model, images).results)
-    trial = PeopleTrial(data, backend.describe(model).build_kernel(), embed, rerank=rerank)
+    trial = PeopleTrial(data, info.build_kernel(), embed, rerank=rerank)
     if picture:
         trial.picture().save(picture, "PNG")
     return trial.evaluation()
 
 
 def _print_counts(evaluation: "Evaluation") -> None:
-    print(f"\n{evaluation.images:,} images. The intervals resample {evaluation.groups:,} groups.\n")
+    intervals = f" The intervals resample {evaluation.groups:,} groups." * bool(evaluation.groups)
+    print(f"\n{evaluation.images:,} images.{intervals}\n")
     if answers := next(iter(evaluation.confusion.values()), None):
         rows = [[truth, *map(str, counts.values())] for truth, counts in evaluation.confusion.items()]
         output.print_table(Table(("truth \\ answer", *answers), rows))

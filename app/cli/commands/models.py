@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -37,13 +37,13 @@ def show(
         ("labels", ", ".join(info.labels)),
         ("geometry", f"{info.space}, {info.kernel} kernel, ranked by {info.metric}"),
         ("input", "{} × {} pixels".format(*info.input_size)),
-        ("runs as", f"{info.precision} on {info.provider}"),
+        ("runs as", f"{info.precision} on {info.provider}" if info.provider else None),
         ("graph", info.graph),
         ("hash", info.hash),
         *(("limit", limit) for limit in info.card.limits),
         *(("trained on", f"{data.name}. {data.credit} {data.terms}") for data in info.card.training_data),
     ]
-    output.show(info, Table(("name", info.name), rows), as_json=as_json)
+    output.show(info, Table(("name", info.name), [row for row in rows if row[1]]), as_json=as_json)
     for data, figures in () if as_json else info.figures.items():
         print(f"\nOn {output.printable(data)}:")
         output.print_table(output.figure_table(figures))
@@ -53,6 +53,20 @@ def show(
 def add(bundle: Path, overwrite: Overwrite = False, home: Home = None) -> None:
     """Copy a bundle in, under its folder's name. A running server picks it up."""
     print(f"Added {_catalogue(home).add(bundle, overwrite=overwrite).name}.")
+
+
+@app.command()
+def fetch(
+    model: ModelName,
+    folder: Annotated[Path | None, typer.Option("--from", help="Take the weights from here, not from the hub.")] = None,
+    home: Home = None,
+) -> None:
+    """Get a model's backbone now, and not at its first use."""
+    from curvelens.serving.service import Service
+    from curvelens.serving.settings import Settings
+
+    with Service(Settings.load(home=home, backbones=folder)) as service:
+        print(f"{service.model(choose_model(service, model)).bundle.name} is ready.")
 
 
 @app.command()

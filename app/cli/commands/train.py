@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Annotated[str, Argument(help="A TOML file, or a built-in recipe such as classify or reid.")],
+    recipe: Annotated[
+        str, Argument(help="A TOML file, or a built-in recipe such as classify, reid, fewshot or zeroshot.")
+    ],
     data: Annotated[Path, Option(help="The training data.")],
     out: Out,
     epochs: int | None = None,
@@ -36,10 +38,10 @@ def train(
     changes = [f"{key}={value}" for key, value in named.items() if value is not None]
     chosen, settings = load_recipe(recipe, [*changes, *(overrides or ())]), Settings.load(home=home, device=device)
     check_free(out, overwrite=overwrite)
-    run = Run.plan(chosen, data, runs=settings.folder("runs"), cache=settings.folder("cache"))
+    run = Run.plan(chosen, data, runs=settings.folder("runs"), cache=settings.folder("cache"), device=settings.device)
     logger.info("Checkpoints and TensorBoard logs: %s", run.folder)
     with progress() as report:
-        run.train(settings.device, report)
+        run.train(report)
     _announce(run.export(out, overwrite=overwrite))
 
 

@@ -15,7 +15,11 @@ _PARAMETER = "gallery"
 _FAILURES_NAMED = 10
 
 
-def choose(galleries: Sequence[Gallery], models: Sequence[str], noun: str) -> Gallery | None:
+def choose(first_model: str, other_model: str, noun: str) -> Gallery | None:
+    """Of every gallery but those on `other_model`, which have a page of their own."""
+    models = sorted((model.name for model in client().models().models), key=lambda name: name != first_model)
+    models.remove(other_model)
+    galleries = [gallery for gallery in client().galleries.all().galleries if gallery.model != other_model]
     named = {gallery.name: gallery for gallery in galleries}
     if not named:
         with st.container(border=True, width=480):
@@ -44,6 +48,10 @@ def add_files(gallery: str, files: list[ImageSource], given: Caption) -> None:
     images = loading.in_folder([file for file in files if file not in tables])
     if len(tables) > 1:
         raise CurvelensError(f"There are {len(tables)} tables among the files. Load one at a time.")
+    if tables and not images and (names := client().items.attribute_names(gallery)):
+        described = loading.descriptions(tables[0].name, tables[0].read(), names)
+        tell(loading.summary(client().items.add_descriptions(gallery, described)))
+        return
     if tables:
         entries = loading.from_table(tables[0].name, tables[0].read(), loading.finder(images))
     else:
@@ -74,7 +82,7 @@ def _open(key: str) -> None:
 @action
 def _create() -> None:
     name, model = st.session_state["new gallery's name"].strip(), st.session_state["new gallery's model"]
-    with st.spinner("Getting the model ready…"):
+    with st.spinner("Getting the model ready. The first time, that may take a download…"):
         st.query_params[_PARAMETER] = client().galleries.create(name, model).name
 
 

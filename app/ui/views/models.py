@@ -23,7 +23,7 @@ def _card(model: ModelInfo) -> None:
         "Labels": ", ".join(model.labels),
         "Geometry": f"{model.space}, {model.kernel} kernel",
         "Input": "{} × {} pixels".format(*model.input_size),
-        "Runs as": f"{model.precision} on {model.provider}",
+        "Runs as": model.provider and f"{model.precision} on {model.provider}",
         "Hash": model.hash,
     }
     st.markdown("  \n".join(f"**{name}:** {plain(fact)}" for name, fact in facts.items() if fact))

@@ -7,8 +7,10 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
+from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving, Uploaded
 from curvelens.serving.api.uploads import images_body
+from curvelens.serving.galleries.options import AttributeRows
 from curvelens.serving.model import Model
 from curvelens.serving.previews import SIDE, previews
 from curvelens.serving.results import Classifications, Embeddings, ModelInfo, Models, Previews
@@ -16,7 +18,7 @@ from curvelens.serving.service import Service
 
 Result = TypeVar("Result")
 
-router = APIRouter(prefix="/v1", tags=["models"])
+router = APIRouter(prefix="/v1", tags=["models"], route_class=BoundedRoute)
 
 
 @router.get("/models")
@@ -40,8 +42,14 @@ async def classify(model: str, service: Serving, upload: Uploaded) -> Classifica
 async def embed(model: str, service: Serving, upload: Uploaded) -> Embeddings:
     """Vectors whose order under `metric` is the order of the model's own kernel."""
     loaded = await _load(service, model)
-    results = await _collect(service.batcher.submit(loaded.embed, upload.images))
+    results = await _collect(service.batcher.submit(loaded.embed, upload.images, batch_size=loaded.batch_size))
     return Embeddings(metric=loaded.manifest.metric, results=results)
+
+
+@router.post("/models/{model}/embed/attributes")
+def embed_attributes(model: str, body: AttributeRows, service: Serving) -> Embeddings:
+    """Where the photos of classes with these attributes would lie."""
+    return service.embed_attributes(model, body.rows)
 
 
 @router.post("/previews", openapi_extra=images_body())

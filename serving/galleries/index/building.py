@@ -32,7 +32,8 @@ _SAMPLES_PER_LIST = 24
 _MOST_UNCODED = 5_000
 """A restart compresses the items that have no stored code, so these are kept few."""
 _TRIAL_QUERIES = 1_000
-_WANTED_RECALL = 0.995
+_WANTED_RECALL = 0.994
+_LONELY_SHARE = 0.08
 _LONGEST_SHORTLIST = 1_000
 _CODES_SCANNED_PER_RESCORE, _CODES_SCANNED_PER_PROBE = 2_000, 200
 """What reading one vector from the store, and opening one list, cost in time."""
@@ -107,9 +108,22 @@ class Builder:
         for keys, vectors in self._vectors("Measuring recall", 0, last):
             scan.see(keys, vectors)
         truth = np.array([row[row != key][:TUNED_FOR] for key, row in zip(own, scan.best(), strict=True)])
-        return self._cheapest_effort(index, queries, truth)
+        with self.database.reading() as session:
+            left = rows.present_keys(session, truth[:, -1].tolist())
+            kept = np.isin(truth[:, -1], list(left))
+            queries, truth = queries[kept], truth[kept]
+            tenths = self.kernel.scores(
+                queries[:, None], rows.read_vectors(session, truth[:, -1].tolist())[:, None]
+            ).ravel()
+        lonely = tenths < (bound := float(np.quantile(tenths, _LONELY_SHARE)))
+        index.effort = self._cheapest_effort(index, queries[~lonely], truth[~lonely])._replace(lonely=bound)
+        found = [
+            index.shortlist(query[None], TUNED_FOR, None, lonely=alone)[0]
+            for query, alone in zip(queries, lonely, strict=True)
+        ]
+        return index.effort, float(np.mean(list(map(np.isin, truth, found))))
 
-    def _cheapest_effort(self, index: CompressedIndex, queries: Vectors, truth: Keys) -> tuple[Effort, float]:
+    def _cheapest_effort(self, index: CompressedIndex, queries: Vectors, truth: Keys) -> Effort:
         per_probe = _CODES_SCANNED_PER_PROBE + self.gallery.size / index.list_count
         least_cost, best = math.inf, None
         for probes in np.unique(np.geomspace(2, index.list_count, 24).round().astype(int)).tolist():
@@ -122,8 +136,8 @@ class Builder:
             shortlist = max(2 * TUNED_FOR, int(np.searchsorted(recalls, _WANTED_RECALL)) + 1)
             cost = probes * per_probe + shortlist * _CODES_SCANNED_PER_RESCORE
             if shortlist <= _LONGEST_SHORTLIST and cost < least_cost:
-                least_cost, best = cost, (Effort(probes, shortlist), min(1.0, float(recalls[shortlist - 1])))
-        return best or (index.effort, float(recalls[-1]))
+                least_cost, best = cost, Effort(probes, shortlist)
+        return best or index.effort
 
     def _sample(self, count: int) -> tuple[Keys, Vectors]:
         with self.database.reading() as session:

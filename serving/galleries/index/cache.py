@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.galleries.index import filters
 from curvelens.serving.galleries.index.columns import ABSENT, LABEL, Column, Mask, Positions, field_of
-from curvelens.serving.galleries.index.compressed import CompressedIndex, Effort
+from curvelens.serving.galleries.index.compressed import TUNED_FOR, CompressedIndex, Effort
 from curvelens.serving.galleries.index.exact import SPARE_HITS, ExactIndex
 from curvelens.serving.galleries.index.plan import Plan
 from curvelens.serving.galleries.index.scan import Scan
@@ -94,29 +94,35 @@ class Cache:
     def vectors(self, session: Session, positions: Positions) -> Vectors:
         return read_vectors(session, self.keys[positions].tolist())
 
-    def nearest(self, session: Session, queries: Vectors, k: int, allowed: Mask, *, filtered: bool) -> list[Nearest]:
+    def nearest(self, session: Session, queries: Vectors, k: int, allowed: Mask) -> list[Nearest]:
         """Always min(k, allowed) items for each query, scored exactly from the store's own vectors."""
         count = self.gallery.size if allowed is self.alive else int(np.count_nonzero(allowed))
         if not (k := min(k, count)):
             return [Nearest(np.zeros(0, np.intp), np.zeros(0))] * len(queries)
-        index, selected = self._caught_up_index(session), None if count == len(self.keys) else allowed
-        if isinstance(index, ExactIndex):
-            shortlists = index.shortlist(queries, k, selected)
-        elif index and count > max(_FEW_ENOUGH_TO_READ, 4 * k):
-            shortlists = index.shortlist(queries, k, selected, share=count / self.gallery.size if filtered else 1.0)
-        else:
-            shortlists = self._scan(session, queries, k, allowed)
+        index, selected = self.index(session), None if count == len(self.keys) else allowed
 
-        found = []
-        for query, shortlist in zip(queries[:, None], shortlists, strict=True):
-            if np.count_nonzero(shortlist >= 0) < k:  # The lists that were probed held too few.
-                shortlist = self._scan(session, query, k, allowed)[0]
-            found.append(self.rescored(session, query, shortlist[shortlist >= 0], k))
-        return found
+        def best(shortlists: NDArray[np.int64], asked: Vectors, most: int = k) -> list[Nearest]:
+            pairs = zip(asked[:, None], shortlists, strict=True)
+            return [self.rescored(session, query, shortlist[shortlist >= 0], most) for query, shortlist in pairs]
+
+        if isinstance(index, ExactIndex):
+            return best(index.shortlist(queries, k, selected), queries)
+        if index is None or count <= max(_FEW_ENOUGH_TO_READ, 4 * k):
+            return best(self._scan(session, queries, k, allowed), queries)
+
+        share, most = count / self.gallery.size, max(k, TUNED_FOR)
+        found = best(index.shortlist(queries, k, selected, share=share), queries, most)
+        for row, query in enumerate(queries[:, None]):
+            if len(found[row].scores) < most or found[row].scores[TUNED_FOR - 1] < index.effort.lonely:
+                (found[row],) = best(index.shortlist(query, k, selected, share=share, lonely=True), query)
+            if len(found[row].scores) < k:  # The lists that were probed held too few.
+                (found[row],) = best(self._scan(session, query, k, allowed), query)
+        return [Nearest(each.positions[:k], each.scores[:k]) for each in found]
 
     def rescored(self, session: Session, queries: Vectors, positions: Positions, k: int) -> Nearest:
         """By the mean score over `queries`. Of equals, the older comes first."""
-        positions = np.sort(positions)
+        if not len(positions := np.sort(positions)):
+            return Nearest(positions, np.zeros(0))
         scores = self.kernel.scores(queries, self.vectors(session, positions)).mean(axis=0)
         order = np.argsort(-scores, kind="stable")[:k]
         return Nearest(positions[order], scores[order])
@@ -147,7 +153,7 @@ class Cache:
                     values = [field_of(metadata, name) for metadata in from_json(f"[{','.join(texts)}]")]
                 column.put(self.positions(keys), values)
 
-    def _caught_up_index(self, session: Session) -> ExactIndex | CompressedIndex | None:
+    def index(self, session: Session) -> ExactIndex | CompressedIndex | None:
         """Loaded at the first search, since paging needs none. A large gallery has none until it has been built."""
         if not self._plan or not self._plan.in_memory:
             return None

@@ -19,14 +19,18 @@ from curvelens.serving.galleries.index.exact import selector
 from curvelens.serving.galleries.storage.rows import Vectors
 
 _FEWEST_PIECES, _MOST_PIECES, _STEP = 128, 256, 32
+_ENOUGH_FOR_AXES = 10_000
 _NEIGHBOURS_STUDIED, _GAP_KEPT, _TIGHT = 2_000, 0.7, 0.1
 TUNED_FOR = 10
-_FILTER_ALLOWANCE = 4
+_LONELY_PROBES, _LONELY_SHORTLIST = 6, 3
 
 
 class Effort(NamedTuple):
+    """A query whose tenth hit scores below `lonely` has no cluster of its own, and is sent farther."""
+
     probes: int
     shortlist: int
+    lonely: float = -math.inf
 
 
 def list_count(size: int) -> int:
@@ -50,6 +54,7 @@ def train_quantiser(kernel: Kernel, sample: Vectors, lists: int) -> bytes:
     # Coding the offset from a list's centre halves the speed, and is needed only where neighbours all but coincide.
     inverted.by_residual = bool(shares[-1] < _TIGHT * 2 * variances.sum())
     inverted.cp.min_points_per_centroid, inverted.pq.cp.niter = 1, 10
+    index.chain.at(0).train(points[:: -(-len(points) // _ENOUGH_FOR_AXES)].copy())  # It would copy them all.
     index.train(points)
     return bytes(faiss.serialize_index(index))
 
@@ -80,13 +85,14 @@ class CompressedIndex:
         self._lists.merge_from(faiss.IndexIVFPQFastScan(self._coder), 0)
         self._coder.reset()
 
-    def shortlist(self, queries: Vectors, k: int, allowed: Mask | None, *, share: float = 1.0) -> NDArray[np.int64]:
+    def shortlist(
+        self, queries: Vectors, k: int, allowed: Mask | None, *, share: float = 1.0, lonely: bool = False
+    ) -> NDArray[np.int64]:
         """A row of positions for each query, padded with −1. A filter that passes `share` of all sends it farther."""
         more = max(1.0, k / TUNED_FOR)
-        farther = more / share * (_FILTER_ALLOWANCE if share < 1 else 1)
-        probes = min(self.list_count, math.ceil(self.effort.probes * farther))
+        probes = min(self.list_count, math.ceil(self.effort.probes * more / share * (_LONELY_PROBES if lonely else 1)))
         parameters = faiss.SearchParametersIVF(nprobe=probes, **({} if allowed is None else {"sel": selector(allowed)}))
-        count = math.ceil(self.effort.shortlist * more * (2 if share < 1 else 1))
+        count = math.ceil(self.effort.shortlist * more * (_LONELY_SHORTLIST if lonely else 1))
         return np.asarray(self._lists.search(self._turned(queries), count, params=parameters)[1])
 
     def _turned(self, vectors: Vectors) -> Vectors:

@@ -58,7 +58,7 @@ def _applies(column: Column, name: str, operand: Any) -> Mask:
     if name == "$not":
         return ~_meets(column, operand)
     if name == "$exists":
-        return column.present() == bool(operand)
+        return column.present() if operand else ~column.present()
     if name in ("$in", "$nin") and not isinstance(operand, list):
         raise _fault(f"{name} takes a list")
     among = column.among(operand if name in ("$in", "$nin") else [operand])

@@ -96,11 +96,11 @@ def _spread_over_labels(labels: Column, positions: Positions, rng: np.random.Gen
 
 def _best_strangers(session: Session, cache: Cache, labels: Column, sample: Positions, vectors: Vectors) -> list[float]:
     labelled, best = labels.present() & cache.alive, []
-    searches = cache.nearest(session, vectors, _HITS_READ, labelled, filtered=False)
+    searches = cache.nearest(session, vectors, _HITS_READ, labelled)
     for own, vector, hits in zip(labels.groups(sample), vectors, searches, strict=True):
         if not len(scores := hits.scores[labels.groups(hits.positions) != own]):
             others = labelled & ~labels.in_groups([own])
-            scores = cache.nearest(session, vector[None], 1, others, filtered=False)[0].scores
+            scores = cache.nearest(session, vector[None], 1, others)[0].scores
         best.append(float(scores[0]))
     return best
 

@@ -1,14 +1,16 @@
 """The store's own copies of the bundles that galleries use."""
 
-import tempfile
+import shutil
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from filelock import FileLock
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from curvelens.models.bundle.folder import MANIFEST, Bundle
+from curvelens.models.bundle.folder import MANIFEST, Bundle, staged
 from curvelens.models.errors import BundleError, NotFoundError
 from curvelens.serving.engine import Engine
 from curvelens.serving.model import Model
@@ -26,22 +28,29 @@ class GalleryModels:
 
     def of(self, session: Session, gallery: GalleryRow) -> Model:
         with self._loading:
-            if gallery.model_hash not in self._by_hash:
+            if (model := self._by_hash.get(gallery.model_hash)) is None or not model.bundle.is_current():
                 self._by_hash[gallery.model_hash] = self._installed(gallery) or self._stored(session, gallery)
         return self._by_hash[gallery.model_hash]
 
     def _installed(self, gallery: GalleryRow) -> Model | None:
         try:
-            model = self.engine.model(gallery.model_name)
+            model = self.engine.named(gallery.model_name)
         except (NotFoundError, BundleError):
             return None
         return model if model.bundle.hash == gallery.model_hash else None
 
     def _stored(self, session: Session, gallery: GalleryRow) -> Model:
-        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            for name, content in bundle_files(session, gallery.model_hash).items():
-                Path(folder, name).write_bytes(content)
-            return Model(Bundle.open(Path(folder)), self.engine.device)
+        """Unpacked once, since a model reads some of its files only when it needs them."""
+        folder = self.scratch / gallery.model_hash / "model"
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(folder.with_suffix(".lock")):
+            with suppress(BundleError):
+                return self.engine.open(Bundle.open(folder))
+            shutil.rmtree(folder, ignore_errors=True)
+            with staged(folder) as draft:
+                for name, content in bundle_files(session, gallery.model_hash).items():
+                    (draft / name).write_bytes(content)
+            return self.engine.open(Bundle.open(folder))
 
 
 def bundle_files(session: Session, model_hash: str) -> dict[str, bytes]:

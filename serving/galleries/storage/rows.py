@@ -4,14 +4,15 @@ An item's key is its gallery's id above its own number, so each gallery is one r
 adding. Its public id is the gallery's random tag and that number: it survives an export, and fits no other gallery.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Row, Select, bindparam, func, select
+from pydantic_core import from_json
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from curvelens.models.errors import InputError, NotFoundError
@@ -29,9 +30,7 @@ _PART_ITEMS, _PART_BYTES = 1_000, 64_000_000
 _LARGEST_NUMBER = 1e15  # Past this, a squared distance is infinite in float32.
 
 _NAMED = select(GalleryRow).where(GalleryRow.name == bindparam("name"))
-_KEYS: Any = bindparam("keys", expanding=True)
-_VECTORS = select(VectorRow.key, VectorRow.vector).where(VectorRow.key.in_(_KEYS))
-_ITEMS = select(ItemRow.key, ItemRow.label, ItemRow.facts, ItemRow.name, ItemRow.source).where(ItemRow.key.in_(_KEYS))
+_VERSION = select(GalleryRow.id, GalleryRow.revision).where(GalleryRow.name == bindparam("name"))
 
 
 def find_gallery(session: Session, name: str) -> GalleryRow | None:
@@ -42,6 +41,13 @@ def gallery_named(session: Session, name: str) -> GalleryRow:
     if gallery := find_gallery(session, name):
         return gallery
     raise NotFoundError(f"There is no gallery {name!r}.")
+
+
+def current_gallery(session: Session, name: str, known: GalleryRow | None) -> GalleryRow:
+    """`known` itself if nothing has been written since, which spares a search the cost of a whole row."""
+    if known and session.connection().execute(_VERSION, {"name": name}).first() == (known.id, known.revision):
+        return known
+    return gallery_named(session, name)
 
 
 def still_there(session: Session, gallery: GalleryRow) -> GalleryRow:
@@ -86,9 +92,13 @@ def parse_id(gallery: GalleryRow, item: str) -> int:
     raise _no_item(gallery, item)
 
 
+def present_keys(session: Session, keys: Sequence[int]) -> set[int]:
+    return set(session.scalars(select(ItemRow.key).where(ItemRow.key.in_(keys))))
+
+
 def existing_keys(session: Session, gallery: GalleryRow, items: Sequence[str]) -> list[int]:
     keys = [parse_id(gallery, item) for item in items]
-    present = set(session.scalars(select(ItemRow.key).where(ItemRow.key.in_(keys))))
+    present = present_keys(session, keys)
     for item, key in zip(items, keys, strict=True):
         if key not in present:
             raise _no_item(gallery, item)
@@ -99,12 +109,11 @@ def within(gallery: GalleryRow, key: InstrumentedAttribute[int], *, after: int =
     return key.between(max(after, key_of(gallery, 0)) + 1, key_of(gallery, (1 << NUMBER_BITS) - 1))
 
 
-def in_chunks(
-    session: Session, statement: Select[*tuple[Any, ...]], size: int = CHUNK
-) -> Iterator[list[tuple[Any, ...]]]:
-    """The columns of each chunk of rows."""
-    for rows in session.connection().execute(statement).partitions(size):
-        yield list(zip(*rows, strict=True))
+def in_chunks(session: Session, statement: Select[*tuple[Any, ...]], size: int = CHUNK) -> Iterator[list[list[Any]]]:
+    """The columns of each chunk of rows, straight from the driver: wrapping a million rows takes seconds."""
+    with session.connection().execute(statement) as result:
+        while rows := result.cursor.fetchmany(size):
+            yield [[row[column] for row in rows] for column in range(len(rows[0]))]
 
 
 def as_matrix(vectors: Sequence[bytes]) -> Vectors:
@@ -125,7 +134,7 @@ def vectors_after(
 
 def keys_after(session: Session, gallery: GalleryRow, after: int) -> Keys:
     statement = select(ItemRow.key).where(within(gallery, ItemRow.key, after=after)).order_by(ItemRow.key)
-    return np.fromiter(session.connection().scalars(statement), np.int64)
+    return np.fromiter(chain.from_iterable(keys for (keys,) in in_chunks(session, statement)), np.int64)
 
 
 def codes_of(session: Session, gallery: GalleryRow, index_id: int) -> Iterator[tuple[Keys, Sequence[bytes]]]:
@@ -149,15 +158,15 @@ def read_originals(session: Session, keys: Sequence[int]) -> dict[int, bytes]:
 
 def read_vectors(session: Session, keys: Sequence[int]) -> Vectors:
     """In the order of `keys`, which must exist and not be empty."""
-    found = {row[0]: row[1] for row in _by_keys(session, _VECTORS, keys)}
+    found = dict(_by_keys(session, "key, vector FROM vectors", keys))
     return as_matrix([found[key] for key in keys])
 
 
 def read_fields(session: Session, gallery: GalleryRow, keys: Iterable[int]) -> dict[int, dict[str, Any]]:
     """What makes an `Item` of each key."""
     return {
-        key: {"id": item_id(gallery, key), "label": label, "metadata": json.loads(facts), "name": name, "source": kind}
-        for key, label, facts, name, kind in _by_keys(session, _ITEMS, list(keys))
+        key: {"id": item_id(gallery, key), "label": label, "metadata": from_json(facts), "name": name, "source": kind}
+        for key, label, facts, name, kind in _by_keys(session, "key, label, facts, name, source FROM items", list(keys))
     }
 
 
@@ -166,11 +175,12 @@ def read_items(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> li
     return [Item(**fields[key]) for key in keys]
 
 
-def _by_keys(
-    session: Session, statement: Select[*tuple[Any, ...]], keys: Sequence[int]
-) -> Iterator[Row[*tuple[Any, ...]]]:
+def _by_keys(session: Session, columns: str, keys: Sequence[int]) -> Iterator[Any]:
+    """Every search comes through here twice, and building a statement would take longer than running it."""
     for start in range(0, len(keys), CHUNK):
-        yield from session.connection().execute(statement, {"keys": keys[start : start + CHUNK]}).all()
+        listed = ",".join(f"{key:d}" for key in keys[start : start + CHUNK])
+        with session.connection().exec_driver_sql(f"SELECT {columns} WHERE key IN ({listed})") as result:
+            yield from result.cursor.fetchall()
 
 
 def _no_item(gallery: GalleryRow, item: str) -> NotFoundError:

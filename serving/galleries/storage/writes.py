@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.serving.galleries.options import Caption, label_key
+from curvelens.serving.galleries.options import Caption, Description, label_key
 from curvelens.serving.galleries.results import Addition, Source
 from curvelens.serving.galleries.storage.rows import CHUNK, item_id, key_of
 from curvelens.serving.results import Failure
@@ -43,6 +43,11 @@ class NewItem:
     @classmethod
     def of_vector(cls, vector: bytes, caption: Caption) -> "NewItem":
         return cls.restored("", "vector", caption, b"", vector)
+
+    @classmethod
+    def of_description(cls, described: Description, vector: bytes) -> "NewItem":
+        attributes = json.dumps(described.attributes, sort_keys=True).encode()
+        return cls.restored("", "attributes", Caption(label=described.label), attributes, vector)
 
     @classmethod
     def restored(cls, name: str, source: Source, caption: Caption, original: bytes, vector: bytes) -> "NewItem":

@@ -2,14 +2,17 @@
 
 import typer
 
-from curvelens.app.cli.commands.gallery import contents, searching, whole
+from curvelens.app.cli.commands.gallery import classes, contents, searching, whole
 
-app = typer.Typer(help="Labelled images to search.", no_args_is_help=True)
+app = typer.Typer(help="Labelled images to search, and to classify by.", no_args_is_help=True)
 for command in (
     whole.create,
     contents.add,
     searching.search,
     searching.compare,
+    classes.classify,
+    classes.review,
+    classes.describe,
     whole.list_,
     contents.relabel,
     contents.merge,

@@ -1,6 +1,6 @@
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -81,6 +81,8 @@ def calibrate(
     false_match_rate: Annotated[float | None, Option(help="The chance that a search matches a stranger.")] = None,
     threshold: Annotated[float | None, Option(help="Use this score, and refit no more.")] = None,
     automatic: Annotated[bool, Option("--auto", help="Drop a threshold that was set by hand.")] = False,
+    strictness: Annotated[float | None, Option(help='From 0 to 1: how readily a photo is "none of these".')] = None,
+    method: Annotated[Literal["auto", "prototypes", "ridge"] | None, Option(help="How to classify.")] = None,
     as_json: AsJson = False,
     url: Url = None,
     home: Home = None,
@@ -91,10 +93,15 @@ def calibrate(
 
     if threshold is not None and (automatic or false_match_rate is not None):
         raise InputError("--threshold replaces the fitted threshold, so it goes with neither --auto nor a rate.")
-    changes = {} if false_match_rate is None else {"false_match_rate": false_match_rate}
+    changes: dict[str, object] = {"false_match_rate": false_match_rate, "strictness": strictness}
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if automatic or threshold is not None or false_match_rate is not None:
+        changes["threshold"] = threshold
+    if method:
+        changes["method"] = None if method == "auto" else method
     with connect(url, home) as backend:
-        if changes or automatic or threshold is not None:
-            backend.galleries.configure(name, checked(GallerySettings, {**changes, "threshold": threshold}))
+        if changes:
+            backend.galleries.configure(name, checked(GallerySettings, changes))
         calibration = backend.galleries.calibration(name)
     if as_json:
         print(calibration.model_dump_json())

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def create(
     name: GalleryName,
-    model: Annotated[str, Option(help="A model's name, or a bundle's folder.")] = "reid",
+    model: Annotated[str, Option(help="reid for people, fewshot for other things, or any name or bundle.")] = "reid",
     as_json: AsJson = False,
     url: Url = None,
     home: Home = None,

@@ -4,9 +4,10 @@ from functools import partial
 
 import streamlit as st
 
-from curvelens.app.client import Gallery, ItemPaging, LabelPaging, Merger
-from curvelens.app.ui.common import action, client, page_of, tell
+from curvelens.app.client import Gallery, ItemPaging, LabelPaging
+from curvelens.app.ui.common import client, page_of
 from curvelens.app.ui.parts import disc, items
+from curvelens.app.ui.parts.labels import editor
 from curvelens.app.ui.views.people.searching import search_with
 
 _PER_PAGE, _LABELS_OFFERED = 32, 1000
@@ -24,10 +25,7 @@ def tab(gallery: Gallery) -> None:
         total = client().items.page(name, ItemPaging(label=label, limit=1)).total
         shown = page_of(total, _PER_PAGE, f"page of {name} {label}")
         if label and total:
-            with st.popover("Rename, merge or erase"):
-                field = f"new name of {name} {label}"
-                st.text_input("New label, or another person's", key=field, on_change=_merge, args=[name, label, field])
-                st.button("Erase this person's images", type="primary", on_click=_erase, args=[name, label])
+            editor(name, label, "person")
         on_disc = st.toggle("On the disc")
     if on_disc:
         disc.show_labels(client().search.disc(name))
@@ -35,15 +33,3 @@ def tab(gallery: Gallery) -> None:
     with st.container(horizontal=True, gap="xsmall"):
         for item in client().items.page(name, ItemPaging(label=label, limit=_PER_PAGE, offset=shown.start or 0)).items:
             items.tile(name, item, "browse", on_search=partial(search_with, name))
-
-
-@action
-def _merge(gallery: str, label: str, field: str) -> None:
-    merger = Merger(labels=[label], into=st.session_state.pop(field))
-    tell(f"Relabelled as {merger.into}: {client().labels.merge(gallery, merger):,}.")
-
-
-@action
-def _erase(gallery: str, label: str) -> None:
-    tell(f"Erased: {client().labels.delete(gallery, label):,}.")
-    st.cache_data.clear()

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from curvelens.app.client import Caption, Gallery
-from curvelens.app.ui.common import client, drop_zone
+from curvelens.app.ui.common import drop_zone
 from curvelens.app.ui.parts import galleries, items
 from curvelens.app.ui.views.people import browsing, searching, threshold
 
@@ -11,8 +11,7 @@ from curvelens.app.ui.views.people import browsing, searching, threshold
 def page() -> None:
     st.header("Find a person")
     st.html(items.style("1 / 2"))
-    models = sorted((model.name for model in client().models().models), key=lambda name: name != "reid")
-    if not (gallery := galleries.choose(client().galleries.all().galleries, models, "gallery")):
+    if not (gallery := galleries.choose("reid", "fewshot", "gallery")):
         st.caption("A gallery holds crops of people. They are personal data, and stay on this machine.")
         return
     tabs = {"Search": searching.tab, "Load": _load, "Browse": browsing.tab, "Threshold": threshold.tab}

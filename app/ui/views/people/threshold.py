@@ -17,7 +17,7 @@ def tab(gallery: Gallery) -> None:
     if bins := score_histogram(calibration, _BINS):
         values = [
             {"score": low, "items": count, "kind": kind}
-            for low, *counts in bins
+            for low, *counts in [*bins, (bins[-1][0] + (bins[1][0] - bins[0][0]), 0, 0)]  # A step needs its end.
             for kind, count in zip(_KINDS, counts, strict=True)
         ]
         score = {"field": "score", "type": "quantitative", "title": "An item's best score", "scale": {"zero": False}}

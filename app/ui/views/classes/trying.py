@@ -1,0 +1,129 @@
+"""Trying the classes on new photos. Every answer is worked out afresh, so a correction shows at once."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import streamlit as st
+
+from curvelens.app.client import (
+    NONE_OF_THESE,
+    Addition,
+    Failure,
+    Gallery,
+    GallerySettings,
+    ImageCaptions,
+    ImageSource,
+    Labelling,
+    LabelPaging,
+    Preview,
+)
+from curvelens.app.tables import labelling_table
+from curvelens.app.ui.common import action, client, drop_zone, page_of, plain, tell
+from curvelens.app.ui.parts import items
+from curvelens.app.ui.parts.camera import camera
+
+_PER_PAGE, _OFFERED = 12, 4
+
+
+@dataclass
+class _Trial:
+    """`answers` are kept while the gallery stays as it was, since the photos take far longer than the page."""
+
+    images: list[ImageSource]
+    previews: list[Preview | Failure]
+    key: str = field(default_factory=lambda: uuid4().hex)
+    enrolled: dict[int, str] = field(default_factory=dict)
+    answers: tuple[tuple[str, int], list[Labelling | Failure]] | None = None
+
+
+def tab(gallery: Gallery) -> None:
+    name, keep = gallery.name, partial(_keep, gallery.name)
+    if not gallery.size:
+        st.info("Teach it a class first.")
+        return
+    asking, setting = st.columns(2, gap="large")
+    with asking:
+        drop_zone("One photo, or many", "trial", keep)
+        camera("trial", keep)
+    with setting:
+        key = f"strictness of {name} {gallery.settings.strictness}"
+        st.slider(
+            "Strictness",
+            0.0,
+            1.0,
+            gallery.settings.strictness,
+            0.05,
+            key=key,
+            on_change=_set_strictness,
+            args=[name, key],
+        )
+        st.caption("Higher says “none of these” more readily. At 0 every photo gets a label.")
+    trial: _Trial | None = st.session_state.get(f"trial of {name}")
+    if trial is None:
+        return
+    state = str(gallery.created_at), gallery.revision
+    if trial.answers is None or trial.answers[0] != state:
+        with st.spinner(f"Classifying {len(trial.images):,}…"):
+            trial.answers = state, client().classes.classify(name, trial.images).results
+    results = trial.answers[1]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        shown = page_of(len(results), _PER_PAGE, f"page of {trial.key}")
+        st.download_button(
+            "Download CSV", labelling_table(results).to_file(), "labels.csv", "text/csv", on_click="ignore"
+        )
+    labels = [each.label for each in client().labels.page(name, LabelPaging(limit=1000)).labels]
+    for place in range(len(results))[shown]:
+        with st.container(border=True, key=f"answer {place}"):
+            if isinstance(result := results[place], Failure):
+                st.warning(plain(f"{result.name}: {result.error.message}"))
+            else:
+                _answer(name, trial, place, result, labels)
+
+
+def _answer(gallery: str, trial: _Trial, place: int, result: Labelling, labels: list[str]) -> None:
+    photo, verdict, nearest = st.columns((1, 3, 2.2), gap="medium")
+    if isinstance(preview := trial.previews[place], Preview):
+        photo.image(preview.data_url)
+    with verdict:
+        st.subheader(plain(result.label or "None of these"), anchor=False)
+        scores = ", ".join(f"{each.label} {each.score:.2f}" for each in result.candidates[:3])
+        st.caption(plain(f"{result.name}. Scores: {scores or 'none'}."))
+        if place in trial.enrolled:
+            st.markdown(plain(f"Enrolled as {trial.enrolled[place]}."))
+        else:
+            offered, key = [each.label for each in result.candidates[:_OFFERED]], f"enrol {trial.key} {place}"
+            enrol = partial(_enrol, gallery, trial, place)
+            st.pills("Enrol it as", [*offered, NONE_OF_THESE], format_func=plain, key=key, on_change=enrol, args=[key])
+            others, key = [label for label in labels if label not in (*offered, NONE_OF_THESE)], f"{key} other"
+            hidden: Any = {"label_visibility": "collapsed", "placeholder": "Another class, or a new one", "width": 300}
+            st.selectbox(
+                "Another class", others, None, key=key, on_change=enrol, args=[key], accept_new_options=True, **hidden
+            )
+    with nearest:
+        st.caption("Nearest examples")
+        with st.container(horizontal=True, gap="xsmall"):
+            for item in result.nearest:
+                with st.container(width=104, gap="xxsmall", key=f"item near {place} {item.id}"):
+                    items.picture(gallery, item)
+                    st.caption(plain(item.label or ""))
+
+
+def _keep(gallery: str, images: list[ImageSource]) -> None:
+    st.session_state[f"trial of {gallery}"] = _Trial(images, client().previews(images))
+
+
+@action
+def _enrol(gallery: str, trial: _Trial, place: int, key: str) -> None:
+    if label := st.session_state[key]:
+        (result,) = client().items.add(gallery, [trial.images[place]], ImageCaptions(label=label))
+        if isinstance(result, Addition):
+            trial.enrolled[place] = result.label or label
+            if result.also_labelled:
+                tell(f"This photo is also an example of {', '.join(result.also_labelled)}. See Check.")
+
+
+@action
+def _set_strictness(gallery: str, key: str) -> None:
+    client().galleries.configure(gallery, GallerySettings(strictness=st.session_state.pop(key)))

@@ -1,0 +1,149 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from scipy.io import savemat
+
+from curvelens.app import loading
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.errors import ConflictError, DataError, InputError
+from curvelens.models.geometry.kernels import KERNELS
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.galleries.options import ClassifyOptions, Description, ImageCaptions
+from curvelens.training.loop import fit
+from curvelens.training.recipe import load_recipe
+from curvelens.training.tasks.zeroshot import Material, ZeroShotTask
+from curvelens.training.zeroshot.measures import balancing_bias, zero_shot_figures
+from tests.processes import curvelens
+
+CPU = torch.device("cpu")
+NAMES = ["red top", "green top", "blue top", "red bottom", "green bottom", "blue bottom"]
+COLOURS = np.random.default_rng(0).integers(20, 236, (60, 6))
+CLEAN = "class,a,b c\nx,1.5,0\ny,0,1\n"
+
+
+@pytest.fixture(scope="module")
+def feature_files(tmp_path_factory):
+    folder, rng, classes = tmp_path_factory.mktemp("awa"), np.random.default_rng(0), np.arange(50).repeat(20)
+    attributes = rng.random((50, 10)) ** 2
+    features = (attributes - 0.3)[classes] @ rng.standard_normal((10, 40)) + rng.normal(0, 0.2, (1000, 40))
+    places, held = np.arange(1, 1001), np.arange(1000) % 20 < 4
+    parts = {
+        "trainval": places[(classes < 40) & ~held],
+        "test_seen": places[(classes < 40) & held],
+        "test_unseen": places[classes >= 40],
+    }
+    names = np.array([[f"class {each}"] for each in range(50)], object)
+    savemat(folder / "res101.mat", {"features": features.T, "labels": classes[:, None] + 1})
+    savemat(
+        folder / "att_splits.mat",
+        {"att": attributes.T, "allclasses_names": names}
+        | {f"{part}_loc": each[:, None] for part, each in parts.items()},
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory):
+    """In CUB's layout: each class is two colours, and its attributes say which."""
+    folder, rng = tmp_path_factory.mktemp("flags"), np.random.default_rng(1)
+    for each, colours in enumerate(COLOURS):
+        (folder / "images" / f"flag{each}").mkdir(parents=True)
+        for shot in range(8):
+            pixels = colours.reshape(2, 1, 3).repeat(16, 0).repeat(32, 1) + rng.integers(-15, 16, (32, 32, 3))
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / "images" / f"flag{each}" / f"{each}_{shot}.png")
+    np.savetxt(folder / "class_attribute_labels_continuous.txt", COLOURS)
+    lists = {
+        "classes": [f"{each + 1} flag{each}" for each in range(60)],
+        "attributes": [f"{place + 1} {name}" for place, name in enumerate(NAMES)],
+        "testclasses": [f"flag{each}" for each in range(50, 60)],
+        "test_seen_PS": [f"flag{each}/{each}_0.jpg {each}" for each in range(50)],
+    }
+    for name, lines in lists.items():
+        (folder / f"{name}.txt").write_text("\n".join(lines))
+    return folder
+
+
+def test_the_bias_undoes_a_lead_and_the_figures_are_means_over_classes():
+    truth, seen = np.array([0, 0, 0, 0, 1, 2]), np.array([True, True, False])
+    logits = np.eye(3)[[0, 0, 0, 1, 1, 2]] + 5 * seen
+    assert zero_shot_figures(logits, truth, seen, 0)[0].value == 0
+    bias, mean = balancing_bias(logits, truth, seen)
+    assert -6 < bias < -4
+    assert [each.value for each in zero_shot_figures(logits, truth, seen, bias)] == pytest.approx([mean, 0.875, 1, 1])
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_path, kernel):
+    recipe = load_recipe(
+        "zeroshot",
+        [
+            f"geometry.kernel={kernel}",
+            "network.hidden_size=64",
+            "schedule.batch_size=32",
+            "schedule.epochs=6",
+            "schedule.learning_rate=0.01",
+        ],
+    )
+    task = ZeroShotTask(recipe, material := Material.read(recipe, feature_files, tmp_path, CPU), trial=True)
+    fit(task, recipe.schedule, tmp_path / "run.pt", seed=0, device=CPU, report=lambda *_: None)
+    assert (material.classes.max(), len(material.classes)) == (39, 640)
+    assert task.validate()["harmonic mean"] > 0.7
+
+
+def test_feature_files_train_and_are_scored(feature_files, tmp_path):
+    home = ("--home", tmp_path / "home")
+    curvelens("train", "zeroshot", "--data", feature_files, "--out", tmp_path / "ours", "--epochs", 30, *home)
+    scored = json.loads(curvelens("evaluate", tmp_path / "ours", "--data", feature_files, "--json", *home).stdout)
+    assert (scored["images"], scored["figures"][0]["name"]) == (360, "harmonic mean")
+    assert scored["figures"][0]["value"] > 0.7
+
+
+def test_a_class_with_no_photos_stands_beside_one_that_has_them(flags, tmp_path, service):
+    small = ("model.backbone=conv4", "model.pretrained=false", "model.input_size=[32,32]", "schedule.batch_size=32")
+    changes = [word for each in small for word in ("--set", each)]
+    curvelens("train", "zeroshot", "--data", flags, "--out", tmp_path / "ours", *changes, "--home", tmp_path / "home")
+    service.galleries.create("g", service.use(Bundle.open(tmp_path / "ours")))
+    photos = {
+        each: list(map(ImageSource.from_path, sorted((flags / "images" / f"flag{each}").iterdir())))
+        for each in range(50, 54)
+    }
+    service.items.add("g", photos[50][:3], ImageCaptions(label="flag50"))
+    rows = [";".join([*map(str, COLOURS[each, ::-1] / 255), f"flag{each}"]).replace(".", ",") for each in (51, 52, 53)]
+    (tmp_path / "flags.csv").write_text("\n".join(["Flags", ";".join([*NAMES[::-1], "Class"]), *rows]))
+    assert (
+        "Added 3." in curvelens("gallery", "describe", "g", tmp_path / "flags.csv", "--home", tmp_path / "home").stdout
+    )
+
+    answers = {
+        each: service.classes.classify("g", some[3:], ClassifyOptions()).results for each, some in photos.items()
+    }
+    assert np.mean([answer.label == f"flag{each}" for each, some in answers.items() for answer in some]) >= 0.75
+    service.items.add_descriptions("g", [Description(label="FLAG51", attributes=dict.fromkeys(NAMES, 1))])
+    assert service.galleries.get("g").size == 6
+    with pytest.raises(InputError, match="'blue bottom' is missing"):
+        service.items.add_descriptions("g", [Description(label="x", attributes=dict.fromkeys(NAMES[:-1], 1))])
+    with pytest.raises(ConflictError, match="3 items came as vectors or attributes"):
+        service.galleries.reembed("g", "reid")
+
+
+@pytest.mark.parametrize("text", ["Birds;;\n\nB_C;Name;A;note\nno;x;1,5;\nYes;y;0;rare\n", CLEAN.replace(",", "\t")])
+def test_a_table_of_attributes_reads_like_a_clean_one(text):
+    assert loading.descriptions("t", text.encode(), ["a", "b c"]) == loading.descriptions(
+        "t", CLEAN.encode(), ["a", "b c"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("b c", "d"), "the attribute b c"),
+        (CLEAN.replace("y,0", "y,"), "line 3: a is empty"),
+        (CLEAN.replace("1.5", "nan"), "line 2: a"),
+    ],
+)
+def test_what_a_table_of_attributes_lacks_is_named(text, cause):
+    with pytest.raises(DataError, match=cause):
+        loading.descriptions("t", text.encode(), ["a", "b c"])

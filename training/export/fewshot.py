@@ -1,0 +1,66 @@
+"""Writing a few-shot encoder as a bundle."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curvelens.models.bundle.runtime import Outputs
+from curvelens.models.images.decode import load_pixels
+from curvelens.models.nets.few_shot import FewShotArchitecture, FewShotEncoder, FrozenHead
+from curvelens.training.export import int8
+from curvelens.training.export.borrowing import published_weights, write_borrowing_encoder
+from curvelens.training.export.bundle import described_kernel, readable_kernel, seal, write_encoder
+from curvelens.training.fewshot.episodes import accuracies, cosine_prototypes, mean_figure
+from curvelens.training.tasks.fewshot import FewShotTask
+
+_IMAGES_CHECKED = 64
+
+logger = logging.getLogger(__name__)
+
+
+def write_few_shot(task: FewShotTask, folder: Path) -> None:
+    head, recipe = task.encoder.head, task.recipe
+    if isinstance(head, FrozenHead):
+        _keep_only_if_it_helps(task, head)
+    figures = {}
+    for name, subject in task.val.items():
+        measured = [mean_figure("accuracy", task.accuracies(subject))]
+        if isinstance(head, FrozenHead):
+            control = accuracies(cosine_prototypes, subject.inputs[:, : head.subject_size], task.episodes(subject))
+            measured.append(mean_figure("with cosine prototypes and no head", control))
+        figures[f"1-shot and {recipe.episodes.shots}-shot validation episodes of {name}"] = tuple(measured)
+    kernel = readable_kernel(task.encoder.space.fixed_kernel, task.points(task.train))
+    paths = [path for subject in task.val.values() for path in subject.paths]
+    described = write_few_shot_encoder(task.encoder, recipe.model, paths, folder) | described_kernel(
+        kernel, recipe.geometry
+    )
+    seal(folder, recipe, labels=(), detail_from=task.detail_from, figures=figures, **described)
+
+
+def write_few_shot_encoder(
+    encoder: FewShotEncoder, architecture: FewShotArchitecture, paths: Sequence[Path], folder: Path
+) -> dict[str, Any]:
+    """What the manifest says of it."""
+    some = paths[:: -(-len(paths) // _IMAGES_CHECKED)]
+    images = np.stack([load_pixels(path.read_bytes(), architecture.input_size) for path in some])
+    encoder.cpu().eval()
+    if architecture.frozen and architecture.pretrained and (published := published_weights(encoder)):
+        files = write_borrowing_encoder(encoder, published[1], images, _harm, folder)
+        return {"encoder": files, "backbone": published[0]}
+    return {"encoder": write_encoder(encoder, encoder.output_names, images, images, _harm, folder)}
+
+
+def _keep_only_if_it_helps(task: FewShotTask, head: FrozenHead) -> None:
+    with_head, weights = task.validate()["score"], {name: each.clone() for name, each in head.state_dict().items()}
+    head.subject.reset()
+    if (without := task.validate()["score"]) > with_head:
+        logger.warning("The head scored %.4f, and no head %.4f. The features are left as they are.", with_head, without)
+    else:
+        head.load_state_dict(weights)
+
+
+def _harm(quantised: Outputs, plain: Outputs) -> str | None:
+    return int8.reason_if_turned(quantised["embedding"], plain["embedding"])

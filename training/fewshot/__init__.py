@@ -1,0 +1,1 @@
+"""Learning classes from a few photos: its data and its measures."""

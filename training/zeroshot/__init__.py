@@ -1,0 +1,1 @@
+"""Learning classes from their attributes alone: its data and its measures."""
