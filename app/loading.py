@@ -4,6 +4,7 @@ import glob
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePath, PurePosixPath
@@ -31,7 +32,7 @@ _OPTIONAL = {
 }
 _CLASS = "class"
 _ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+)?")
+_CODE = re.compile(r"0\d|\+|\d{16}|\d+[eE]\d+$|\d+ (?!\d{3}\b)")
 _IMAGES_PER_STEP, _BYTES_PER_STEP = 256, 100_000_000
 
 
@@ -160,14 +161,17 @@ def _facts(seen: Sighting) -> dict[str, Any]:
 
 
 def _row_facts(row: Row, time: datetime | None) -> dict[str, Any]:
-    facts = {column: _value(text) for column, text in row.rest.items() if text}
+    facts: dict[str, Any] = {
+        column: _value(replace(row, cells=row.rest), column) for column, text in row.rest.items() if text
+    }
     if camera := row.cells.get("camera"):
         facts["camera"] = read_camera(camera)
     return facts | ({"time": time.isoformat()} if time else {})
 
 
-def _value(text: str) -> str | float:
-    """Leading zeros mark a code, and a comma before three digits may divide thousands: both stay text."""
-    if not (number := _PLAIN_NUMBER.fullmatch(text)) or re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
-        return text
-    return float(text.replace(",", ".")) if number[2] else int(text)
+def _value(row: Row, column: str) -> str | float:
+    """A number where there is no doubt. Leading zeros, a plus or many digits mark a code, which stays text."""
+    if not _CODE.match(row[column]):
+        with suppress(DataError):
+            return int(number) if (number := row.number(column)).is_integer() and abs(number) < 1e15 else number
+    return row[column]

@@ -14,7 +14,7 @@ from curvelens.models.images.decode import load_pixels
 from curvelens.training.data.labelled import split
 from curvelens.training.evaluation.classification import true_labels
 from curvelens.training.export.graph import run_all
-from curvelens.training.recipe import ClassifyRecipe
+from curvelens.training.settings.classify import ClassifyRecipe
 
 
 def main() -> None:

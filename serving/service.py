@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from curvelens.serving.galleries.classes.classifying import Classes
     from curvelens.serving.galleries.galleries import Galleries
     from curvelens.serving.galleries.items import Items
+    from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
     from curvelens.serving.galleries.labels import Labels
     from curvelens.serving.galleries.search import Search
-    from curvelens.serving.galleries.upkeep import BackgroundUpkeep
     from curvelens.serving.galleries.workspace import Workspace
     from curvelens.serving.slides.files import SlideFiles
     from curvelens.serving.slides.keeping import Slides
@@ -125,7 +125,7 @@ class Service(Engine):
             self._workspace()
 
     def _workspace(self) -> "Workspace":
-        from curvelens.serving.galleries.upkeep import BackgroundUpkeep
+        from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
         from curvelens.serving.galleries.workspace import Workspace
 
         with self._opening:

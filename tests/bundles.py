@@ -14,11 +14,11 @@ PARAMETERS = {"curvature": 1.0, "entry": "clip", "xi": 0.8, "alpha": 0.7}
 
 
 class Tiny(torch.nn.Module):
-    def __init__(self, name):
+    def __init__(self, name, dimensions=12):
         super().__init__()
         self.on_sphere = name == "sphere"
         self.kernel = named_kernel("sphere", "cosine") if self.on_sphere else named_kernel("", name, **PARAMETERS)
-        self.register_buffer("weight", torch.randn(48, 12, generator=torch.Generator().manual_seed(0)) / 10)
+        self.register_buffer("weight", torch.randn(48, dimensions, generator=torch.Generator().manual_seed(0)) / 10)
 
     def points(self, pixels):
         x = (pixels.flatten(1).to(self.weight.dtype) / 255 - 0.5) @ self.weight
@@ -28,9 +28,9 @@ class Tiny(torch.nn.Module):
         return self.kernel.embed(self.points(pixels))
 
 
-def tiny_bundle(folder, name):
+def tiny_bundle(folder, name, dimensions=12):
     folder.mkdir(parents=True)
-    model, files = Tiny(name), GraphFiles(float_graph="encoder.onnx", reference="encoder.reference.npz")
+    model, files = Tiny(name, dimensions), GraphFiles(float_graph="encoder.onnx", reference="encoder.reference.npz")
     save_halved(export_graph(model, np.zeros((4, 4, 3), np.uint8), ["embedding"]), folder / files.float_graph)
     write_reference(files, folder, (4, 4))
     manifest = Manifest(

@@ -15,7 +15,11 @@ from curvelens.training.export.fewshot import write_few_shot
 from curvelens.training.export.reid import write_reid
 from curvelens.training.export.zeroshot import write_zero_shot
 from curvelens.training.loop import Task
-from curvelens.training.recipe import ClassifyRecipe, FewShotRecipe, Recipe, ReidRecipe, Schedule, ZeroShotRecipe
+from curvelens.training.recipe import Recipe
+from curvelens.training.settings.classify import ClassifyRecipe
+from curvelens.training.settings.common import Schedule
+from curvelens.training.settings.few_shot import FewShotRecipe, ZeroShotRecipe
+from curvelens.training.settings.reid import ReidRecipe
 from curvelens.training.smears.sources import load_sources
 from curvelens.training.tasks.cells import CellTask
 from curvelens.training.tasks.classify import ClassifyTask

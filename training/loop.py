@@ -17,7 +17,7 @@ from torch.utils.tensorboard import SummaryWriter
 from curvelens.models.errors import RecipeError
 from curvelens.models.progress import Report
 from curvelens.training import checkpoint, machine
-from curvelens.training.recipe import Schedule
+from curvelens.training.settings.common import Schedule
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
 

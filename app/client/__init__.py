@@ -8,6 +8,7 @@ from curvelens.app.client.connection import Image, RequestError
 from curvelens.app.client.core import Client
 from curvelens.models.errors import CurvelensError
 from curvelens.models.images.sources import ImageSource
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.options import (
     NONE_OF_THESE,
     Caption,
@@ -22,7 +23,6 @@ from curvelens.serving.galleries.options import (
     Query,
     VectorItem,
     VectorsToClassify,
-    label_key,
 )
 from curvelens.serving.galleries.results import (
     Addition,

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
 from curvelens.models.progress import Report, silently
+from curvelens.serving.galleries.fields import checked_name
 from curvelens.serving.galleries.options import (
     Caption,
     Description,
@@ -16,7 +17,6 @@ from curvelens.serving.galleries.options import (
     LabelPaging,
     Merger,
     VectorItem,
-    checked_name,
 )
 from curvelens.serving.galleries.results import (
     Addition,

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from curvelens.app.client.connection import Image, as_sources, given, in_requests
 from curvelens.app.client.galleries import GalleryCalls
-from curvelens.serving.galleries.options import ClassifyOptions, ImageSearch, Query, VectorsToClassify, checked_name
+from curvelens.serving.galleries.fields import checked_name
+from curvelens.serving.galleries.options import ClassifyOptions, ImageSearch, Query, VectorsToClassify
 from curvelens.serving.galleries.results import Comparison, Disc, Labellings, Review, Searches
 
 

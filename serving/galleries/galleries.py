@@ -9,13 +9,15 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError
 from curvelens.models.progress import Report, silently
+from curvelens.serving.galleries.fields import checked_name
 from curvelens.serving.galleries.index.plan import index_status
-from curvelens.serving.galleries.options import GallerySettings, checked_name
-from curvelens.serving.galleries.reembedding import reembed
+from curvelens.serving.galleries.jobs import archive
+from curvelens.serving.galleries.jobs.reembedding import reembed
+from curvelens.serving.galleries.jobs.upkeep import Upkeep
+from curvelens.serving.galleries.options import GallerySettings
 from curvelens.serving.galleries.results import Calibration, Gallery, GalleryList
-from curvelens.serving.galleries.storage import archive, lifetime
+from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.galleries.storage.rows import find_gallery, gallery_named
-from curvelens.serving.galleries.upkeep import Upkeep
 from curvelens.serving.galleries.workspace import Workspace
 from curvelens.serving.store.tables import GalleryRow
 

@@ -9,8 +9,9 @@ from sqlalchemy import select
 
 from curvelens.models.errors import InputError, NotFoundError
 from curvelens.models.images.sources import ImageSource
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import LABEL
-from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemPaging, VectorItem, label_key
+from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemPaging, VectorItem
 from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeItem
 from curvelens.serving.galleries.storage import rows, writes
 from curvelens.serving.galleries.storage.writes import NewItem

@@ -7,7 +7,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import InputError, NotFoundError
-from curvelens.serving.galleries.options import LabelPaging, Merger, label_key
+from curvelens.serving.galleries.fields import label_key
+from curvelens.serving.galleries.options import LabelPaging, Merger
 from curvelens.serving.galleries.results import LabelEntry, LabelPage
 from curvelens.serving.galleries.storage import writes
 from curvelens.serving.galleries.storage.rows import gallery_named

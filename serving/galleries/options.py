@@ -1,25 +1,24 @@
 """What the gallery routes take. The service, the API and the client share these types."""
 
-import base64
-import json
-import unicodedata
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    JsonValue,
-    PlainSerializer,
-    PlainValidator,
-    WithJsonSchema,
     model_validator,
 )
 
 from curvelens.models.errors import InputError
 from curvelens.models.validation import Strict
+from curvelens.serving.galleries.fields import (
+    AttributeRow,
+    Filter,
+    Fraction,
+    Label,
+    Metadata,
+    Vector,
+    from_text,
+)
 
 NONE_OF_THESE = "(none of these)"
 """The label of counter-examples."""
@@ -27,69 +26,6 @@ NONE_OF_THESE = "(none of these)"
 MOST_HITS = 10_000
 MOST_HITS_IN_ALL = 500_000
 MOST_VECTORS_PER_REQUEST = 10_000
-_LONGEST_NAME, _LONGEST_LABEL, _MOST_METADATA_BYTES = 200, 2_000, 65_536
-
-
-def checked_name(name: str) -> str:
-    """A gallery's name is one segment of a URL."""
-    if not name.strip(". ") or "/" in name or len(name) > _LONGEST_NAME or not _is_visible(name):
-        rule = f"Use up to {_LONGEST_NAME} characters, not only dots, with no slash and no control character."
-        raise InputError(f"{name[:_LONGEST_NAME]!r} cannot name a gallery. {rule}")
-    return name
-
-
-def label_key(label: str) -> str:
-    """Labels that differ only in letter case, outer spaces or the way that an accent is encoded are one label."""
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", label.strip()).casefold())
-
-
-def _is_visible(text: str) -> bool:
-    return all(unicodedata.category(letter) not in ("Cc", "Cs") for letter in text)
-
-
-def _tidy_label(label: str) -> str | None:
-    if "\0" in label:
-        raise ValueError("a label cannot hold the NUL character")
-    return label.strip() or None
-
-
-def _storable(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    if len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode()) > _MOST_METADATA_BYTES:
-        raise ValueError(f"metadata holds at most {_MOST_METADATA_BYTES:,} bytes")
-    return metadata
-
-
-def _from_text(value: object) -> object:
-    """In a form or a query, JSON comes as text."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"this is not JSON ({error})") from error
-
-
-def _vector(value: Any) -> NDArray[np.float32]:
-    try:
-        with np.errstate(over="ignore"):
-            given = np.frombuffer(base64.b64decode(value, validate=True), "<f4") if isinstance(value, str) else value
-            vector = np.asarray(given, np.float32)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError("a vector is a list of numbers, or float32 in base64") from error
-    if vector.ndim != 1:
-        raise ValueError("a vector is one flat list of numbers")
-    return vector
-
-
-Label = Annotated[str, Field(max_length=_LONGEST_LABEL, coerce_numbers_to_str=True), AfterValidator(_tidy_label)]
-Metadata = Annotated[dict[str, JsonValue], AfterValidator(_storable), BeforeValidator(_from_text)]
-Filter = Metadata
-Vector = Annotated[
-    Any,
-    PlainValidator(_vector),
-    PlainSerializer(lambda vector: base64.b64encode(vector.astype("<f4").tobytes()).decode(), when_used="json"),
-    WithJsonSchema({"anyOf": [{"type": "array", "items": {"type": "number"}}, {"type": "string", "format": "byte"}]}),
-]
-AttributeRow = dict[str, Annotated[float, Field(gt=-1e15, lt=1e15)]]
-Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class ChosenModel(Strict):
@@ -111,7 +47,7 @@ class Caption(Strict):
 class ImageCaptions(Caption):
     """`label` and `metadata` apply to every image. `captions` has one for each image, which adds to them."""
 
-    captions: Annotated[list[Caption], BeforeValidator(_from_text)] = []
+    captions: Annotated[list[Caption], BeforeValidator(from_text)] = []
 
     def each(self, count: int) -> list[Caption]:
         if self.captions and len(self.captions) != count:
@@ -188,7 +124,7 @@ class SearchOptions(Strict):
 
 
 class ImageSearch(SearchOptions):
-    crop: Annotated[tuple[Fraction, Fraction, Fraction, Fraction], BeforeValidator(_from_text)] | None = Field(
+    crop: Annotated[tuple[Fraction, Fraction, Fraction, Fraction], BeforeValidator(from_text)] | None = Field(
         None, description="Left, top, right and bottom, as shares of the upright image."
     )
 

@@ -46,6 +46,7 @@ class View(NamedTuple):
     model: Model
     cache: Cache
     slot: _Slot
+    to_store: list[Evidence]
 
 
 class Workspace:
@@ -67,10 +68,10 @@ class Workspace:
         with (slot := self._slot(name)).lock, self.database.reading() as session:
             try:
                 gallery = current_gallery(session, name, slot.cache.gallery if slot.cache else None)
-                model = self.models.of(session, gallery)
             except NotFoundError:
                 self.forget(name)
                 raise
+            model = self.models.of(session, gallery)
             if gallery in session:  # Or a rollback would blank what the cache keeps of it.
                 session.expunge(gallery)
             if slot.cache is None or slot.identity != (gallery.id, gallery.model_hash):
@@ -79,12 +80,15 @@ class Workspace:
             faiss.omp_set_num_threads(self.engine.threads if queries > _QUERIES_FOR_THREADS else 1)
             try:
                 slot.cache.follow(session, gallery)
-                yield View(session, gallery, model, slot.cache, slot)
+                yield (view := View(session, gallery, model, slot.cache, slot, []))
             except (InputError, NotFoundError):
                 raise
             except BaseException:  # The cache may be half way through a step.
-                slot.cache = None
+                slot.cache = slot.taught = None
                 raise
+        # Only now: an erasure holds the write lock while it waits for readers, so a reader must never wait for it.
+        for evidence in view.to_store:
+            self._keep(gallery, evidence)
 
     @contextmanager
     def view_with(self, name: str, images: Sequence[ImageSource]) -> Iterator[tuple[View, list[Vectors | Failure]]]:
@@ -108,7 +112,7 @@ class Workspace:
             if evidence is None or evidence.is_stale(gallery) or (afresh and evidence.edits != gallery.edits):
                 faiss.omp_set_num_threads(self.engine.threads)
                 evidence = gather_evidence(view.session, view.cache, view.model.manifest.strangers)
-                self._keep(gallery, evidence)
+                view.to_store.append(evidence)
             slot.calibrated = gallery.revision, evidence, evidence.calibration(view.model.kernel, gallery)
         return slot.calibrated[1:]
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ Columns = Mapping[str, tuple[str, ...]]
 """Each column's key, and the other headings that it may have."""
 
 _SEPARATORS = ",;\t|"
+# Thousands are certain where the mark comes twice, or where another mark follows it.
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([,.'])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+|([,.'])\d{3}(?:\2\d{3})+)")
 _HEADER_WITHIN = 20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
@@ -36,12 +39,14 @@ class Row:
         return self.cells[column]
 
     def number(self, column: str) -> float:
-        text = "".join(self[column].split())
+        text = "".join(unicodedata.normalize("NFKC", self[column]).replace("−", "-").split())
         doubtful = ",." if self.separator == ";" else ","  # Where semicolons divide columns, points divide thousands.
-        if re.fullmatch(rf"[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
+        if re.fullmatch(rf"-?[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
             raise DataError(f"{self.where}: {text} may have thousands or decimals. Write it as 1234 or as 1.23.")
+        if grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1] or grouped[2], "")
         with suppress(ValueError):
-            if math.isfinite(number := float(text.removesuffix("%").replace(",", "."))):
+            if "_" not in text and math.isfinite(number := float(text.removesuffix("%").replace(",", "."))):
                 return number / 100 if text.endswith("%") else number
         raise DataError(f"{self.where}: {column} is {self[column]!r}, which is not a number.")
 

@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import StoreError
 
+_SECONDS_FOR_WRITERS, _SECONDS_FOR_READERS = 60, 5
 _MIGRATIONS = "curvelens.serving.store:migrations"
 # A vector is a little over 2 kB, and would have a page of the default size to itself.
 _PRAGMAS = (
@@ -31,7 +32,7 @@ class Database:
         url = sqlalchemy.URL.create("sqlite", database=str(file))
         # Parameters are patients' names and images, which must stay out of logs.
         self._engine = sqlalchemy.create_engine(
-            url, connect_args={"timeout": 60}, hide_parameters=True, max_overflow=-1
+            url, connect_args={"timeout": _SECONDS_FOR_WRITERS}, hide_parameters=True, max_overflow=-1
         )
         sqlalchemy.event.listen(self._engine, "connect", _configure)
         self.erasure_pending = True  # A process may have been killed between a deletion and its checkpoint.
@@ -61,8 +62,12 @@ class Database:
         try:
             with closing(self._engine.raw_connection()) as connection:
                 cursor = connection.cursor()
-                cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                self.erasure_pending = bool(cursor.fetchall()[0][0])
+                cursor.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_READERS}")  # Writers wait meanwhile.
+                try:
+                    cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    self.erasure_pending = bool(cursor.fetchall()[0][0])
+                finally:
+                    cursor.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_WRITERS}")
         except sqlite3.Error:  # The deletion itself is committed.
             self.erasure_pending = True
 

@@ -97,3 +97,15 @@ def test_a_table_that_came_with_its_images_never_takes_one_persons_file_for_anot
     for path in ("1.jpg", "Cy/1.jpg", "Ada/[2].jpg"):
         with pytest.raises(ImageError, match="of the files sent"):
             find(PurePosixPath(path)).read()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        *dict.fromkeys(("1234,5", "1.234,5", "1,234.5", "1\xa0234,5", "1.2345E+03", "1'234.5"), 1234.5).items(),
+        ("1.234.567", 1234567),
+        *((code, code) for code in ("1,234", "007", "+49 30", "12E4", "1.2.3", "4 7", "1234567890123456", "NaN")),
+    ],
+)
+def test_a_further_column_is_a_number_only_beyond_doubt(text, value):
+    assert read(f"path;more\na.jpg;{text}")[0][2] == {"more": value}

@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
-from curvelens.training.recipe import Augmentation
+from curvelens.training.settings.common import Augmentation
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
 

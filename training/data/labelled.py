@@ -10,7 +10,7 @@ from curvelens.models.errors import DataError
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.arrays import decoded
 from curvelens.training.data.folders import Example, Parts, given_parts, hold_out, read_classes
-from curvelens.training.recipe import ClassifyRecipe
+from curvelens.training.settings.classify import ClassifyRecipe
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.augment import degrade, recolour
-from curvelens.training.recipe import PersonAugmentation
+from curvelens.training.settings.reid import PersonAugmentation
 
 _DISPLAY_GAMMA = 2.2
 

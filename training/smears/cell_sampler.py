@@ -15,7 +15,7 @@ from curvelens.models.drawing.field import gaps
 from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.augment import augment, degrade, recolour
-from curvelens.training.recipe import Augmentation
+from curvelens.training.settings.common import Augmentation
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, WHITE_CELL

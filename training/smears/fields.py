@@ -9,7 +9,7 @@ import numpy as np
 from curvelens.models.errors import DataError
 from curvelens.models.images.decode import Pixels, decode
 from curvelens.models.images.sources import ImageSource, subfolders
-from curvelens.training.recipe import Smear
+from curvelens.training.settings.classify import Smear
 from curvelens.training.smears.marks import Marks, read_marks
 
 STORED_DIAMETER = 56

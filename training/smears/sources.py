@@ -10,7 +10,7 @@ from curvelens.models.images.decode import Pixels
 from curvelens.models.images.sources import find_images
 from curvelens.training.data.arrays import decoded
 from curvelens.training.data.labelled import Classes, LabelledImages
-from curvelens.training.recipe import Smear
+from curvelens.training.settings.classify import Smear
 from curvelens.training.smears.cutouts import Cutouts
 from curvelens.training.smears.fields import Field, load_labs
 from curvelens.training.smears.mosaic import mosaics

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
 from curvelens.training.data.labelled import Classes
-from curvelens.training.recipe import ClassifyRecipe
+from curvelens.training.settings.classify import ClassifyRecipe
 from curvelens.training.smears.cell_sampler import CellSampler, cells_of
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.marks import HEALTHY, INFECTED

@@ -13,7 +13,7 @@ from curvelens.models.nets.classifier import Classifier
 from curvelens.training import machine
 from curvelens.training.data.augment import augment
 from curvelens.training.data.labelled import Classes
-from curvelens.training.recipe import ClassifyRecipe
+from curvelens.training.settings.classify import ClassifyRecipe
 
 # A full margin from the start can lower the loss by collapsing every point, and never learn the classes.
 _MARGIN_WARMUP_SHARE = 0.3

@@ -20,7 +20,7 @@ from curvelens.training.data.arrays import decoded
 from curvelens.training.data.augment import augment
 from curvelens.training.data.features import FeatureCache
 from curvelens.training.fewshot import episodes, sets
-from curvelens.training.recipe import FewShotRecipe
+from curvelens.training.settings.few_shot import FewShotRecipe
 
 _VALIDATION_EPISODES, _VALIDATION_WAYS = 40, 20
 _BATCH = 64

@@ -14,10 +14,10 @@ from torch.nn.functional import cross_entropy, one_hot, softplus
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.person import PersonEncoder, joined
 from curvelens.training import machine
-from curvelens.training.recipe import ReidRecipe
 from curvelens.training.reid.cameras import augment_person, through_other_cameras
 from curvelens.training.reid.people import load_crops, training_crops
 from curvelens.training.reid.ranking import Embedded, mean_average_precision
+from curvelens.training.settings.reid import ReidRecipe
 
 _MARGIN_WARMUP_SHARE = 0.3
 _MASKED = -1e4

@@ -19,7 +19,7 @@ from curvelens.models.nets.few_shot import Extractor, FrozenHead
 from curvelens.models.nets.learned_kernel import LearnedKernel
 from curvelens.serving.galleries.classes.machines import Examples, Points, Prototypes
 from curvelens.training.data.features import FeatureCache
-from curvelens.training.recipe import ZeroShotRecipe
+from curvelens.training.settings.few_shot import ZeroShotRecipe
 from curvelens.training.zeroshot.measures import balancing_bias
 from curvelens.training.zeroshot.sets import ZeroShotSet, read_zero_shot
 

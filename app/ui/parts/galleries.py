@@ -18,7 +18,7 @@ _FAILURES_NAMED = 10
 def choose(first_model: str, other_model: str, noun: str) -> Gallery | None:
     """Of every gallery but those on `other_model`, which have a page of their own."""
     models = sorted((model.name for model in client().models().models), key=lambda name: name != first_model)
-    models.remove(other_model)
+    models = [name for name in models if name != other_model]
     galleries = [gallery for gallery in client().galleries.all().galleries if gallery.model != other_model]
     named = {gallery.name: gallery for gallery in galleries}
     if not named:

@@ -40,13 +40,15 @@ class Classes:
 
     def classify(self, name: str, images: Sequence[ImageSource], options: ClassifyOptions) -> Labellings:
         with self._workspace.view_with(name, images) as (view, embedded):
-            answer = _classify(view, *readable_ones(images, embedded), options)
+            answer = _classify(self._workspace, view, *readable_ones(images, embedded), options)
         return Labellings(method=answer.method, results=in_place(answer.results, embedded))
 
     def classify_vectors(self, name: str, query: VectorsToClassify) -> Labellings:
         with self._workspace.view(name, queries=len(query.vectors)) as view:
             names = [f"vector {place}" for place in range(1, len(query.vectors) + 1)]
-            return _classify(view, names, fitting(view.gallery, view.model.kernel, query.vectors), query)
+            return _classify(
+                self._workspace, view, names, fitting(view.gallery, view.model.kernel, query.vectors), query
+            )
 
     def review(self, name: str) -> Review:
         with self._workspace.view(name) as view:
@@ -56,7 +58,9 @@ class Classes:
             )
 
 
-def _classify(view: View, names: list[str], vectors: Vectors, options: ClassifyOptions) -> Labellings:
+def _classify(
+    workspace: Workspace, view: View, names: list[str], vectors: Vectors, options: ClassifyOptions
+) -> Labellings:
     if not (teaching := _teaching(view)) or not names:
         unknown = [Labelling(name=name, label=None, candidates=[], nearest=[]) for name in names]
         return Labellings(method="prototypes", results=[*unknown])
@@ -64,9 +68,11 @@ def _classify(view: View, names: list[str], vectors: Vectors, options: ClassifyO
     strictness = (
         GallerySettings(**view.gallery.settings).strictness if options.strictness is None else options.strictness
     )
-    count = options.nearest if teaching.whole else _NEIGHBOURS
+    count = max(1, options.nearest) if teaching.whole else _NEIGHBOURS
     searches = cache.nearest(session, vectors, count, teaching.examples)
     against = cache.nearest(session, vectors, _MOST_COUNTER_EXAMPLES * (not teaching.whole), teaching.counter_examples)
+    # To a model of people, every stranger is a look-alike. So it names only those whom a search would match.
+    least_score = (strictness and view.model.manifest.strangers and workspace.calibrated(view)[1].threshold) or -np.inf
     answer = Labellings(method=teaching.lesson.choice.method, results=[])
     for name, point, near, counter in zip(names, points[:, None], searches, against, strict=True):
         lesson = teaching.lesson
@@ -74,10 +80,11 @@ def _classify(view: View, names: list[str], vectors: Vectors, options: ClassifyO
             lesson = Lesson(view, np.concatenate([near.positions, counter.positions]), lesson.choice)
         scores = lesson.scores(point)[0]
         best = np.argsort(-scores, kind="stable")[: options.candidates]
+        known = lesson.is_known(point, strictness)[0] and near.scores[0] >= least_score
         answer.results.append(
             Labelling(
                 name=name,
-                label=lesson.labels[best[0]] if lesson.is_known(point, strictness)[0] else None,
+                label=lesson.labels[best[0]] if known else None,
                 candidates=[Candidate(label=lesson.labels[each], score=scores[each]) for each in best],
                 nearest=read_items(session, view.gallery, cache.keys[near.positions[: options.nearest]].tolist()),
             )

@@ -8,8 +8,9 @@ import numpy as np
 from curvelens.serving.galleries.classes import machines
 from curvelens.serving.galleries.classes.familiarity import Familiarity
 from curvelens.serving.galleries.classes.machines import Choice, Examples, Points, Prototypes, Scores
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import Mask, Positions
-from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings, label_key
+from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings
 from curvelens.serving.galleries.results import Item
 from curvelens.serving.galleries.storage.rows import read_items
 from curvelens.serving.galleries.workspace import View

@@ -88,9 +88,10 @@ class Prototypes:
 
     def left_out(self) -> Scores:
         own, scores = self._examples.classes, self.scores(self._examples.points)
-        others = self._sums[own] - self._kernel.to_averaged(self._points, self._mean)
+        points = self._points.astype(np.float64)
+        others = self._sums[own] - self._kernel.to_averaged(points, self._mean)
         rest = self._prototype(others, (self._examples.sizes[own] - 1).clip(1), self._lengths[own])
-        scores[np.arange(len(own)), own] = np.ravel(self._kernel.values(self._points[:, None], rest[:, None]))
+        scores[np.arange(len(own)), own] = self._kernel.values(points[:, None], rest[:, None])[:, 0, 0]
         return scores
 
     def _prototype(self, sums: Scores, counts: NDArray[np.int64], lengths: Scores) -> Scores:
@@ -152,7 +153,7 @@ def choose(examples: Examples, method: Method | None = None) -> Choice:
         return usual
 
     def risk(choice: Choice) -> float:
-        doubt = _DOUBT * ((choice != usual) + (choice.method != usual.method)) / len(examples.classes) ** 0.5
+        doubt: float = _DOUBT * ((choice != usual) + (choice.method != usual.method)) / len(examples.classes) ** 0.5
         return _risk(examples, build(examples, choice).left_out()) + doubt
 
     return min((Choice(each, detail) for each in methods for detail in details), key=risk)

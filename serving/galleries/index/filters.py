@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from curvelens.models.errors import InputError
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import LABEL, Column, Mask
-from curvelens.serving.galleries.options import label_key
 
 Columns = Callable[[str], Column]
 

@@ -13,7 +13,8 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.serving.galleries.options import Caption, Description, label_key
+from curvelens.serving.galleries.fields import label_key
+from curvelens.serving.galleries.options import Caption, Description
 from curvelens.serving.galleries.results import Addition, Source
 from curvelens.serving.galleries.storage.rows import CHUNK, item_id, key_of
 from curvelens.serving.results import Failure

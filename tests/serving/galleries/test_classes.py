@@ -5,22 +5,22 @@ from hypothesis import strategies as st
 
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.serving.galleries.classes.machines import Choice, Examples, Prototypes, Ridge, build, choose
-from curvelens.serving.galleries.options import (
-    NONE_OF_THESE,
-    GallerySettings,
-    Merger,
-    VectorItem,
-    VectorsToClassify,
-)
+from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings, Merger, VectorItem, VectorsToClassify
+from tests.bundles import tiny_bundle
 from tests.people import as_items, clustered
 
 RBF = KERNELS["rbf"](0.1)
 SPREAD_OUT = np.eye(512, dtype=np.float32)[:50]
 
 
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    return tiny_bundle(tmp_path_factory.mktemp("bundles") / "wide", "rbf", 512)
+
+
 @pytest.fixture
-def gallery(service):
-    service.galleries.create("g")
+def gallery(service, wide):
+    service.galleries.create("g", service.use(wide))
 
 
 def labels(service, vectors, **options):
@@ -121,3 +121,12 @@ def test_the_review_names_twins_strays_and_thin_classes(service, gallery):
         (1, {}, False),
         (None, {}, True),
     ]
+
+
+def test_a_gallery_of_people_names_no_stranger(service):
+    service.galleries.create("g")
+    seen = clustered(60, 4, shift=2, spread=0.4).reshape(60, 4, -1)
+    service.items.add_vectors("g", as_items(seen[:30, 1:].reshape(90, -1), 3))
+    answers = labels(service, seen[:, 0])
+    assert answers[:30] == [f"p{row}" for row in range(30)]
+    assert answers[30:].count(None) >= 27

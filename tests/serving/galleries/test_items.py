@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from curvelens.models.errors import ConflictError, InputError, NotFoundError
+from curvelens.serving.galleries.matching.calibration import gather_evidence
 from curvelens.serving.galleries.options import (
     Caption,
     GallerySettings,
@@ -21,6 +23,7 @@ from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.bundles import tiny_bundle
 from tests.people import as_items, clustered, crop
+from tests.processes import wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -189,3 +192,18 @@ def test_reembedding_names_the_vectors_that_it_cannot_convert(service, gallery):
 def test_a_name_that_fits_no_url_is_refused(service, name):
     with pytest.raises(InputError, match="cannot name a gallery"):
         service.galleries.create(name)
+
+
+def test_a_search_that_refits_its_threshold_and_an_erasure_do_not_wait_for_each_other(service, tmp_path, monkeypatch):
+    first, _ = service.items.add_vectors("g", as_items(vectors := clustered(2, 1)))
+    erasing = threading.Thread(target=service.items.delete, args=["g", [first.id]])
+
+    def while_erasing(*arguments):
+        erasing.start()
+        wait_until(lambda: service.galleries.get("g").size == 1)
+        return gather_evidence(*arguments)
+
+    monkeypatch.setattr("curvelens.serving.galleries.workspace.gather_evidence", while_erasing)
+    service.search.by_query("g", Query(vectors=[vectors[1]]))
+    erasing.join()
+    assert vectors[0].tobytes()[64:128] not in on_disk(tmp_path)

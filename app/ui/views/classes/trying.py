@@ -95,7 +95,15 @@ def _answer(gallery: str, trial: _Trial, place: int, result: Labelling, labels: 
         else:
             offered, key = [each.label for each in result.candidates[:_OFFERED]], f"enrol {trial.key} {place}"
             enrol = partial(_enrol, gallery, trial, place)
-            st.pills("Enrol it as", [*offered, NONE_OF_THESE], format_func=plain, key=key, on_change=enrol, args=[key])
+            st.pills(
+                "Enrol it as",
+                [*offered, NONE_OF_THESE],
+                format_func=plain,
+                wrap=True,
+                key=key,
+                on_change=enrol,
+                args=[key],
+            )
             others, key = [label for label in labels if label not in (*offered, NONE_OF_THESE)], f"{key} other"
             hidden: Any = {"label_visibility": "collapsed", "placeholder": "Another class, or a new one", "width": 300}
             st.selectbox(

@@ -22,7 +22,8 @@ from curvelens.models.errors import ConflictError, InputError, StoreError
 from curvelens.models.images.limits import MAX_IMAGE_BYTES
 from curvelens.models.progress import Report
 from curvelens.models.validation import Strict, describe
-from curvelens.serving.galleries.options import Caption, GallerySettings, checked_name
+from curvelens.serving.galleries.fields import checked_name
+from curvelens.serving.galleries.options import Caption, GallerySettings
 from curvelens.serving.galleries.results import Source
 from curvelens.serving.galleries.storage import lifetime, rows, writes
 from curvelens.serving.galleries.storage.bundles import bundle_files

@@ -1,0 +1,92 @@
+"""Recipes for classes that are learned from a few photos, or from none."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from curvelens.models.geometry.kernels import Mean
+from curvelens.models.nets.few_shot import FewShotArchitecture
+from curvelens.models.nets.learned_kernel import Geometry
+from curvelens.models.validation import Strict
+from curvelens.training.settings.common import Augmentation, CommonRecipe, Schedule, Share
+
+
+class DescribedData(Strict):
+    """`splits` is a folder of lists. `per_class` bounds the images that are used of each class."""
+
+    splits: Path | None = None
+    per_class: PositiveInt | None = None
+    val_share: Annotated[Share, Field(gt=0)] = 0.2
+
+
+class FewShotData(DescribedData):
+    classes: Path = Path()
+    other_subjects: tuple[Path, ...] = ()
+
+
+class TappedArchitecture(FewShotArchitecture):
+    taps: tuple[PositiveInt, ...] = (6, 9, 12)
+
+
+class Episodes(Strict):
+    ways: int = Field(20, ge=2)
+    shots: PositiveInt = 5
+    queries: PositiveInt = 10
+    mean: Mean = "ball"
+    per_epoch: PositiveInt = 100
+
+
+class FewShotSchedule(Schedule):
+    """A batch is of episodes."""
+
+    epochs: PositiveInt = 5
+    batch_size: int = Field(2, ge=1)
+    learning_rate: PositiveFloat = 1e-3
+
+
+class GentleGeometry(Geometry):
+    curvature: float = Field(0.1, gt=0, le=10)
+
+
+class FewShotRecipe(CommonRecipe):
+    task: Literal["fewshot"]
+    data: FewShotData = FewShotData()
+    model: TappedArchitecture = TappedArchitecture()
+    geometry: GentleGeometry = GentleGeometry()
+    episodes: Episodes = Episodes()
+    schedule: FewShotSchedule = FewShotSchedule()
+    augment: Augmentation = Augmentation()
+
+
+class AttributeNetwork(Strict):
+    hidden_size: PositiveInt = 1200
+    dropout: Share = 0.2
+    pull: NonNegativeFloat = 2.0
+
+
+class ZeroShotSchedule(Schedule):
+    epochs: PositiveInt = 12
+    batch_size: int = Field(256, ge=2)
+    learning_rate: PositiveFloat = 2e-3
+
+
+class ZeroShotRecipe(CommonRecipe):
+    task: Literal["zeroshot"]
+    data: DescribedData = DescribedData()
+    model: FewShotArchitecture = FewShotArchitecture()
+    geometry: GentleGeometry = GentleGeometry()
+    network: AttributeNetwork = AttributeNetwork()
+    schedule: ZeroShotSchedule = ZeroShotSchedule()
+
+    @model_validator(mode="after")
+    def _uses_the_last_layer_as_it_is(self) -> "ZeroShotRecipe":
+        if self.model.taps or not self.model.frozen:
+            raise ValueError("zero-shot training takes a frozen backbone with no taps")
+        return self
