@@ -16,7 +16,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import DownloadError
 from curvelens.models.images.decode import load_pixels
 from tests.people import crop
-from tests.pictures import cell, letter, saved
+from tests.pictures import cell
 from tests.processes import curvelens, free_port, running
 
 FEWSHOT = Bundle.open(BUILT_IN / "fewshot")
@@ -72,7 +72,7 @@ class BreakingHub(http.server.BaseHTTPRequestHandler):
         pass
 
 
-def test_a_download_that_breaks_off_says_what_to_do_and_harms_nothing(backbone, tmp_path, monkeypatch):
+def test_a_download_that_breaks_off_says_what_to_do_and_harms_nothing(backbone, data, tmp_path, monkeypatch):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), BreakingHub) as hub:
         hub.asked, port, home = 0, free_port(), tmp_path / "home"
         threading.Thread(target=hub.serve_forever, daemon=True).start()
@@ -89,7 +89,7 @@ def test_a_download_that_breaks_off_says_what_to_do_and_harms_nothing(backbone, 
             curvelens("models", "fetch", "fewshot", "--from", backbone.parent, "--home", home)
             client.galleries.create("g", "fewshot")
             client.items.add("g", [cell()], ImageCaptions(label="cell"))
-            assert [each.label for each in client.classes.classify("g", [cell(1), saved(letter())]).results] == [
+            assert [each.label for each in client.classes.classify("g", [cell(1), next((data / "grocery/query/Leek").iterdir())]).results] == [
                 "cell",
                 None,
             ]

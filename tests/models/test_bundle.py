@@ -73,7 +73,7 @@ def test_cuda_is_given_or_refused_and_never_swapped_for_the_cpu(copy):
 def test_models_are_added_and_removed_but_built_in_ones_stay(copy, tmp_path):
     catalogue = Catalogue(tmp_path / "models")
     catalogue.add(copy)
-    assert catalogue.names() == ["copy", "malaria"]
+    assert catalogue.names() == ["copy", "fewshot", "malaria", "reid"]
     with pytest.raises(BundleError, match="--overwrite"):
         catalogue.add(copy)
     catalogue.remove("copy")
