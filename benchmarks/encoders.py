@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 from benchmarks.harness import data_folder, median_seconds, server
-from curvelens.app.client import ImageCaptions, ImageSource
+from curvelens.app.client import Client, ImageCaptions, ImageSource, VectorItem
 from curvelens.models.images.decode import load_pixels
 from curvelens.models.images.sources import find_images
 from curvelens.models.nets.colour import FixedColour
@@ -47,6 +47,26 @@ def against_torch(service: Service, name: str) -> None:
     print(f"{name}, from JPEG files: {count / ours:.0f} images/s against {count / theirs:.1f}: {theirs / ours:.1f}×")
 
 
+def in_large_galleries(client: Client, photo: ImageSource) -> None:
+    """Made-up classes, as tight as real ones."""
+    rng = np.random.default_rng(0)
+    for classes in (20, 100, 1000):
+        size = client.galleries.create(name := f"{classes} classes", "fewshot").dimensions
+        points = rng.normal(0, 0.03, (classes, 1, size)) + rng.normal(0, 0.02, (classes, 50, size))
+        items = [VectorItem(vector=point, label=str(row)) for row, each in enumerate(points) for point in each]
+        client.items.add_vectors(name, items[:-10])
+        rest = iter(items[-10:])
+        after_enrolling, again = median_seconds(
+            lambda name=name, rest=rest: (
+                client.items.add_vectors(name, [next(rest)]),
+                client.classes.classify(name, [photo]),
+            ),
+            lambda name=name: client.classes.classify(name, [photo]),
+            rounds=3,
+        )
+        print(f"{classes} classes of 50: a photo in {again:.2f} s, or {after_enrolling:.2f} s straight after enrolling")
+
+
 def main() -> None:
     machine.prepare("cpu")
     torch.set_num_threads(1)
@@ -62,6 +82,7 @@ def main() -> None:
             lambda: client.classes.classify("g", large[5:]),
             rounds=5,
         )
+        in_large_galleries(client, photos((348, 348), 1)[0])
     print(
         f"five 12 MP photos of {large[0].size / 1e6:.1f} MB enrolled: {enrol:.2f} s; one classified: {classify:.2f} s"
     )

@@ -89,7 +89,12 @@ def test_a_download_that_breaks_off_says_what_to_do_and_harms_nothing(backbone, 
             curvelens("models", "fetch", "fewshot", "--from", backbone.parent, "--home", home)
             client.galleries.create("g", "fewshot")
             client.items.add("g", [cell()], ImageCaptions(label="cell"))
-            assert [each.label for each in client.classes.classify("g", [cell(1), next((data / "grocery/query/Leek").iterdir())]).results] == [
+            assert [
+                each.label
+                for each in client.classes.classify(
+                    "g", [cell(1), next((data / "grocery/query/Leek").iterdir())]
+                ).results
+            ] == [
                 "cell",
                 None,
             ]

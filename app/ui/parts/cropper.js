@@ -15,10 +15,13 @@ export default function ({ data, parentElement, setStateValue }) {
   };
   const place = (event) => {
     const { left, top, width, height } = frame.getBoundingClientRect();
-    return [(event.clientX - left) / width, (event.clientY - top) / height].map((share) => Math.min(1, Math.max(0, share)));
+    const shares = [(event.clientX - left) / width, (event.clientY - top) / height];
+    return shares.map((share) => Math.min(1, Math.max(0, share)));
   };
   const between = ([x, y], [u, v]) =>
-    Math.min(Math.abs(x - u), Math.abs(y - v)) < SMALLEST ? null : [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
+    Math.min(Math.abs(x - u), Math.abs(y - v)) < SMALLEST
+      ? null
+      : [Math.min(x, u), Math.min(y, v), Math.max(x, u), Math.max(y, v)];
 
   show(data.box);
   frame.onpointerdown = (down) => {
