@@ -1,7 +1,9 @@
 """What this process may really use."""
 
+import ctypes
 import math
 import os
+import platform
 from pathlib import Path
 from typing import Literal
 
@@ -18,3 +20,9 @@ def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
         if quota != "max":
             cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def return_free_memory() -> None:
+    """After large work, glibc would keep hundreds of megabytes that nothing uses."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

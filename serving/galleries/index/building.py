@@ -28,11 +28,11 @@ from curvelens.serving.galleries.storage.rows import CHUNK, Keys, Vectors, withi
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import CodeRow, GalleryRow, IndexRow, ItemRow, VectorRow
 
-_SAMPLES_PER_LIST = 24
+_SAMPLES_PER_LIST = 20
 _MOST_UNCODED = 5_000
 """A restart compresses the items that have no stored code, so these are kept few."""
 _TRIAL_QUERIES = 1_000
-_WANTED_RECALL = 0.994
+_WANTED_RECALL = 0.993
 _LONELY_SHARE = 0.08
 _LONGEST_SHORTLIST = 1_000
 _CODES_SCANNED_PER_RESCORE, _CODES_SCANNED_PER_PROBE = 2_000, 200
@@ -126,7 +126,7 @@ class Builder:
     def _cheapest_effort(self, index: CompressedIndex, queries: Vectors, truth: Keys) -> Effort:
         per_probe = _CODES_SCANNED_PER_PROBE + self.gallery.size / index.list_count
         least_cost, best = math.inf, None
-        for probes in np.unique(np.geomspace(2, index.list_count, 24).round().astype(int)).tolist():
+        for probes in np.unique(np.geomspace(2, index.list_count, 48).round().astype(int)).tolist():
             if probes * per_probe > least_cost:
                 break
             self.report("Tuning the index", probes, index.list_count)

@@ -34,7 +34,7 @@ class Effort(NamedTuple):
 
 
 def list_count(size: int) -> int:
-    return int(2 ** round(math.log2(2 * math.sqrt(size))))
+    return int(2 ** round(math.log2(4 * math.sqrt(size))))
 
 
 def train_quantiser(kernel: Kernel, sample: Vectors, lists: int) -> bytes:

@@ -10,6 +10,7 @@ from filelock import Timeout
 from sqlalchemy import select
 
 from curvelens.models.errors import ConflictError, CurvelensError, NotFoundError
+from curvelens.models.hardware import return_free_memory
 from curvelens.models.progress import Report
 from curvelens.serving.galleries.index.building import Builder
 from curvelens.serving.galleries.index.plan import MOST_EXACT
@@ -58,6 +59,7 @@ class BackgroundUpkeep:
 
     def __init__(self, workspace: Workspace) -> None:
         self._upkeep = Upkeep(workspace, self._stop_if_asked)
+        self._revisions: dict[int, int] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="upkeep", daemon=True)
         self._thread.start()
@@ -90,6 +92,9 @@ class BackgroundUpkeep:
         for gallery in galleries:
             if gallery.name:
                 self._upkeep.attend(gallery.name)
+        if (revisions := {gallery.id: gallery.revision for gallery in galleries}) != self._revisions:
+            self._revisions = revisions
+            return_free_memory()
 
     def _stop_if_asked(self, doing: str, done: int, total: int) -> None:
         if self._stopping.is_set():
