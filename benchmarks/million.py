@@ -93,7 +93,7 @@ def main(crops: Path, home: Path) -> None:
                 partial(one_by_one, service, known[:200], where),
                 partial(one_by_one, running.client, known[:200], where),
                 lambda: [exact.search(each[None], 10) for each in known[:5]],
-                rounds=3,
+                rounds=1 if where else 9,
             )
             rates = 200 / ours, 200 / over_http, 5 / theirs
             print(

@@ -12,7 +12,7 @@ from curvelens.serving.galleries import disc
 from curvelens.serving.galleries.answers import in_place, readable_ones
 from curvelens.serving.galleries.index.cache import Nearest
 from curvelens.serving.galleries.index.columns import LABEL, Mask
-from curvelens.serving.galleries.matching.calibration import pair_threshold
+from curvelens.serving.galleries.matching.calibration import on_unseen_cameras, pair_threshold
 from curvelens.serving.galleries.options import MOST_HITS, MOST_HITS_IN_ALL, ImageSearch, Query, SearchOptions
 from curvelens.serving.galleries.results import Comparison, Disc, Hit, Hits, Searches
 from curvelens.serving.galleries.storage.rows import Vectors, existing_keys, fitting, read_fields, read_vectors
@@ -50,7 +50,7 @@ class Search:
             raise InputError(f"A comparison takes two images, not {len(images):,}.")
         if gallery is None:
             encoder = self._workspace.engine.model(model)
-            strangers = encoder.manifest.strangers
+            strangers = on_unseen_cameras(encoder.manifest.strangers)
         else:
             with self._workspace.view(gallery) as view:
                 encoder, strangers = view.model, self._workspace.calibrated(view)[0].strangers

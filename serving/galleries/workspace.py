@@ -16,7 +16,7 @@ from curvelens.models.errors import InputError, NotFoundError, StoreError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.engine import Engine
 from curvelens.serving.galleries.index.cache import Cache
-from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence
+from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence, on_unseen_cameras
 from curvelens.serving.galleries.results import Calibration
 from curvelens.serving.galleries.storage.bundles import GalleryModels
 from curvelens.serving.galleries.storage.rows import Vectors, current_gallery, gallery_named
@@ -111,7 +111,7 @@ class Workspace:
             evidence = max(known, key=lambda each: each.edits, default=None)
             if evidence is None or evidence.is_stale(gallery) or (afresh and evidence.edits != gallery.edits):
                 faiss.omp_set_num_threads(self.engine.threads)
-                evidence = gather_evidence(view.session, view.cache, view.model.manifest.strangers)
+                evidence = gather_evidence(view.session, view.cache, on_unseen_cameras(view.model.manifest.strangers))
                 view.to_store.append(evidence)
             slot.calibrated = gallery.revision, evidence, evidence.calibration(view.model.kernel, gallery)
         return slot.calibrated[1:]

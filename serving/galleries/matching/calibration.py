@@ -22,6 +22,7 @@ _HITS_READ, _OWN_ITEMS_READ = 10, 20
 _ENOUGH_PAIRS, _PAIRS_FOR_A_TAIL = 3, 200
 _CHANGED_SHARE = 0.1
 _PAIR_RATE = 0.01
+_ALLOWANCE = 2
 
 
 class Evidence(BaseModel):
@@ -57,6 +58,11 @@ class Evidence(BaseModel):
             own_scores=self.own_scores,
             stranger_scores=self.stranger_scores,
         )
+
+
+def on_unseen_cameras(strangers: Strangers | None) -> Strangers | None:
+    """A model has measured strangers on its own site. On another they lie closer, by an unknown amount."""
+    return strangers and strangers.model_copy(update={"centre": strangers.centre - _ALLOWANCE * strangers.spread})
 
 
 def pair_threshold(kernel: Kernel, strangers: Strangers | None) -> float | None:
