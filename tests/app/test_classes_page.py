@@ -41,6 +41,8 @@ def test_classes_are_taught_tried_corrected_and_checked(page, api, data, backbon
     click(page, "Take Photo")
     expect(card(page, HOSTILE)).to_contain_text("Needs more photos.")
     click(page, "Close the camera")
+    expect(page.get_by_test_id("stCameraInput")).to_have_count(0)
+    expect(page.get_by_text("Added 1.")).to_have_count(0)
     for product in ("Leek", "Arla-Standard-Milk"):
         shutil.copytree(data / "grocery" / "enrol" / product, tmp_path / "shelf" / product)
     settle(page)
