@@ -5,7 +5,7 @@ from curvelens.training.recipe import built_in_recipes, load_recipe
 
 
 @pytest.mark.parametrize("name", built_in_recipes())
-def test_built_in_recipes_are_on_the_sphere(name):
+def test_built_in_recipes_are_on_a_curved_space(name):
     recipe = load_recipe(name)
     assert recipe.model.space == "sphere" if recipe.task in ("classify", "smear") else recipe.geometry.kernel == "rbf"
 
