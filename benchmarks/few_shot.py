@@ -14,14 +14,14 @@ from PIL import Image
 
 from benchmarks.harness import data_folder
 from curvelens.models.images.sources import find_images
-from curvelens.models.nets.few_shot import Extractor, Features
+from curvelens.models.nets.extractor import Features
 from curvelens.serving.galleries.classes.familiarity import Familiarity
 from curvelens.serving.galleries.classes.machines import Examples, Points
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.training import machine
 from curvelens.training.data.arrays import fingerprint
-from curvelens.training.data.features import FeatureCache
+from curvelens.training.data.cache import Cache
 from curvelens.training.evaluation.embedding import embed_files
 from curvelens.training.evaluation.few_shot import FewShotSet
 from curvelens.training.fewshot.episodes import Episode, Scorer, accuracies, as_a_gallery, cosine_prototypes, episodes
@@ -82,14 +82,14 @@ def main(public: Path, home: Path) -> None:
         "miniImageNet": FewShotSet(public / "miniimagenet", None, "test", 40),
         "CUB": FewShotSet(public / "cub", shared / "splits" / "cub-fewshot", "test", 30),
     }
-    backbone = FeatureCache(Extractor(Features()), Features(), cache, machine.prepare("cpu"))
+    features = Cache(cache, machine.prepare("cpu"))
     with Service(Settings(home=home)) as service, torch.no_grad():
         model = service.model("fewshot")
         points = {name: embedded(service, "fewshot", each.paths, cache) for name, each in subjects.items()}
         cells = embedded(service, "fewshot", list(find_images([shared / "cells" / "test"]))[::8], cache)
         for name, subject in subjects.items():
             rivals = (as_a_gallery(model.kernel, model.manifest.detail_from), points[name])
-            control = (cosine_prototypes, backbone.of(subject.paths)[0])
+            control = (cosine_prototypes, features.inputs(subject.paths, features.frozen(Features()), frozen=True)[:])
             print(f"{name}, {len(subject.paths):,} images")
             for trial, drawn in subject.trials(5, EPISODES).items():
                 ours, theirs = (100 * accuracies(*each, drawn) for each in (rivals, control))

@@ -15,6 +15,12 @@ from pathlib import Path
 from curvelens.app.client import Client
 
 CURVELENS = str(Path(sys.executable).with_name("curvelens"))
+PEERS = Path(__file__).with_name("peers")
+
+
+def peer_python() -> Path:
+    """Of the environment that `make bench` sets up for the peers."""
+    return Path(os.environ.get("CURVELENS_PEERS", ".venv-peers"), "bin", "python").absolute()
 
 
 def data_folder() -> Path:
@@ -31,8 +37,16 @@ class Server:
         return self.megabytes("VmHWM")
 
     def megabytes(self, measure: str = "VmRSS") -> float:
-        status = dict(line.split(":", 1) for line in Path(f"/proc/{self.pid}/status").read_text().splitlines())
-        return int(status[measure].split()[0]) * 1024 / 1e6
+        return megabytes(self.pid, measure)
+
+
+def megabytes(pid: int, measure: str = "VmRSS") -> float:
+    """Of a process and all below it."""
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    children = (child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split())
+    return int(status.get(measure, "0").split()[0]) * 1024 / 1e6 + sum(
+        megabytes(int(each), measure) for each in children
+    )
 
 
 @contextmanager

@@ -80,7 +80,7 @@ class Model:
         if self.manifest.smear is None:
             raise InputError(f"The model {self.bundle.name} has no cell finder, so it cannot read smears.")
         finder = open_session(self.bundle, self.manifest.smear.finder, self._device)
-        return FieldReader(finder, self._encoder, self.manifest, self.manifest.smear)
+        return FieldReader(finder, self.encoder, self.manifest, self.manifest.smear)
 
     @property
     def attribute_names(self) -> tuple[str, ...]:
@@ -123,7 +123,7 @@ class Model:
         return self._answer_each(sources, lambda name, outputs, row: outputs["embedding"][row])
 
     @property
-    def _encoder(self) -> Session:
+    def encoder(self) -> Session:
         if not self.is_loaded:
             self.load()
         if self._session is None:
@@ -147,7 +147,7 @@ class Model:
                 rows.append(len(images) - 1)
             except ImageError as error:
                 rows.append(Failure.of(source.name, error))
-        outputs = self._encoder.run(np.stack(images)) if images else {}
+        outputs = self.encoder.run(np.stack(images)) if images else {}
         return [
             row if isinstance(row, Failure) else answer(source.name, outputs, row)
             for source, row in zip(sources, rows, strict=True)

@@ -67,6 +67,13 @@ def client(url):
 
 
 @pytest.fixture
+def bench(tmp_path):
+    from curvelens.training.workbench import Workbench
+
+    return Workbench.open(Settings(home=tmp_path / "home"))
+
+
+@pytest.fixture
 def service(tmp_path):
     with Service(Settings(home=tmp_path / "home")) as service:
         yield service

@@ -18,7 +18,9 @@ def free_port():
 
 
 def curvelens(*arguments, fails=False):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=600
+    )
     assert bool(done.returncode) == fails, done.stderr
     assert "Traceback" not in done.stderr
     return done

@@ -18,6 +18,7 @@ class Checkpoint(TypedDict):
     optimiser: dict[str, Any]
     best_score: float
     best_weights: Weights
+    history: list[dict[str, float]]
 
 
 def save(checkpoint: Checkpoint, path: Path) -> None:

@@ -1,93 +1,140 @@
 """What each kind of recipe trains, and how that becomes a bundle."""
 
-import logging
+import copy
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
+from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
-from curvelens.training.data.labelled import load_classes
-from curvelens.training.export.classifier import write_classifier
+from curvelens.models.nets.classifier import Classifier
+from curvelens.training.data.labelled import class_names, load_classes, survey_classes
+from curvelens.training.export.classifier import write_classifier, write_corrected, write_smear_reader
 from curvelens.training.export.fewshot import write_few_shot
+from curvelens.training.export.mimic import write_mimic
 from curvelens.training.export.reid import write_reid
 from curvelens.training.export.zeroshot import write_zero_shot
+from curvelens.training.inheritance import inherit_classifier
 from curvelens.training.loop import Task
 from curvelens.training.recipe import Recipe
-from curvelens.training.settings.classify import ClassifyRecipe
+from curvelens.training.settings.classify import ClassifyRecipe, Smear
 from curvelens.training.settings.common import Schedule
 from curvelens.training.settings.few_shot import FewShotRecipe, ZeroShotRecipe
 from curvelens.training.settings.reid import ReidRecipe
-from curvelens.training.smears.sources import load_sources
+from curvelens.training.smears.sources import LABELS, load_sources
+from curvelens.training.tasks import distil
 from curvelens.training.tasks.cells import CellTask
 from curvelens.training.tasks.classify import ClassifyTask
+from curvelens.training.tasks.corrections import CorrectionTask
 from curvelens.training.tasks.fewshot import FewShotTask
 from curvelens.training.tasks.finder import FinderTask
+from curvelens.training.tasks.held_out import HeldOut
 from curvelens.training.tasks.reid import ReidTask
 from curvelens.training.tasks.zeroshot import Material, ZeroShotTask
-
-logger = logging.getLogger(__name__)
+from curvelens.training.workbench import Workbench
 
 
 class Stage(NamedTuple):
+    """A stage that is not `validated` has learned from the validation images too."""
+
     name: str
     task: Task
     schedule: Schedule
+    validated: bool = True
 
 
 class Job(NamedTuple):
-    """`tables` are the files, other than images, that the result depends on."""
-
     stages: Sequence[Stage]
     write_bundle: Callable[[Path], None]
-    tables: Sequence[Path] = ()
+    held_out: Callable[[], HeldOut]
+    findings: Sequence[str] = ()
 
 
-def prepare_job(recipe: Recipe, data: Path, cache: Path, device: torch.device) -> Job:
-    """`device` works out a frozen backbone's features."""
+def prepare_job(recipe: Recipe, data: Path, bench: Workbench) -> Job:
+    parent = bench.bundle(recipe.start_from) if recipe.start_from else None
     match recipe:
         case ReidRecipe():
-            people = ReidTask(recipe, data, cache)
-            return Job([Stage("encoder", people, recipe.schedule)], partial(write_reid, people))
+            people = ReidTask(recipe, data, bench.cache, parent)
+            stages = [Stage("encoder", people, recipe.schedule)]
+            return Job(stages, partial(write_reid, people), people.held_out, people.found.findings)
         case FewShotRecipe():
-            task = FewShotTask(recipe, data, cache, device)
-            return Job([Stage("encoder", task, recipe.schedule)], partial(write_few_shot, task), _lists(recipe, data))
+            task = FewShotTask(recipe, data, bench.cache, parent)
+            stages = [Stage("encoder", task, recipe.schedule)]
+            return Job(stages, partial(write_few_shot, task), task.held_out, task.found.findings)
         case ZeroShotRecipe():
-            material = Material.read(recipe, data, cache, device)
+            material = Material.read(recipe, data, bench.cache)
             trial, final = (ZeroShotTask(recipe, material, trial=each) for each in (True, False))
-            stages = [Stage("trial", trial, recipe.schedule), Stage("attributes", final, recipe.schedule)]
-            return Job(stages, partial(write_zero_shot, trial, final), _lists(recipe, data))
+            stages = [Stage("trial", trial, recipe.schedule), Stage("attributes", final, recipe.schedule, False)]
+            return Job(stages, partial(write_zero_shot, trial, final), trial.held_out)
+        case ClassifyRecipe(smear=Smear() as smear):
+            return _smear_job(recipe, smear, data, bench)
+        case ClassifyRecipe(task="distil"):
+            return _student_job(recipe, data, bench)
         case ClassifyRecipe():
-            return _classifier_job(recipe, data, cache)
+            return _classifier_job(recipe, data, bench, parent)
 
 
-def _lists(recipe: FewShotRecipe | ZeroShotRecipe, data: Path) -> list[Path]:
-    return sorted(
-        path for path in (data / (recipe.data.splits or "")).rglob("*") if path.suffix in (".txt", ".json", ".csv")
+def _classifier_job(recipe: ClassifyRecipe, data: Path, bench: Workbench, parent: Bundle | None) -> Job:
+    names = class_names(found := survey_classes(recipe, data, bench.cache))
+    same_labels = parent is not None and _folded(names) == _folded(parent.manifest.labels)
+    refuses = parent is not None and same_labels and parent.manifest.familiarity_threshold is not None
+    shared = bench.cache.frozen(recipe.model) if recipe.model.frozen and not parent else None
+    torch.manual_seed(recipe.seed)
+    net = Classifier(recipe.model, max(2, len(names)), recipe.geometry, refuses=refuses, extractor=shared)
+    if parent and recipe.model.neck == "layers":  # A discriminant is fitted anew.
+        inherit_classifier(net, parent, same_labels=same_labels)
+    classes = load_classes(
+        recipe, found, partial(bench.cache.inputs, extractor=net.backbone, frozen=recipe.model.frozen)
     )
+    if parent and refuses:
+        corrected = CorrectionTask(recipe, replace(classes, names=parent.manifest.labels), net)
+        stages = [Stage("encoder", corrected, recipe.schedule)]
+        return Job(stages, partial(write_corrected, corrected, parent), corrected.held_out, found.findings)
+    trial = final = ClassifyTask(recipe, classes, net)
+    stages = [Stage("encoder", trial, recipe.schedule)]
+    if recipe.data.learn_from_val:
+        twin = copy.deepcopy(net, {id(net.backbone): net.backbone} if recipe.model.frozen else {})
+        final = ClassifyTask(recipe, replace(classes, train=classes.train.joined(classes.val)), twin)
+        last = recipe.schedule.model_copy(update={"keep": "last"})
+        stages = [Stage("trial", trial, last), Stage("encoder", final, last, False)]
+    return Job(stages, partial(write_classifier, trial, final), trial.held_out, found.findings)
 
 
-def _classifier_job(recipe: ClassifyRecipe, data: Path, cache: Path) -> Job:
-    for needed in (recipe.data.classes, recipe.smear.fields, recipe.smear.other) if recipe.smear else ():
+def _student_job(recipe: ClassifyRecipe, data: Path, bench: Workbench) -> Job:
+    found, teacher = survey_classes(recipe, data, bench.cache), bench.model(recipe.teacher.model)
+    taught, labels = distil.lessons(teacher, found.pool, bench.cache), teacher.manifest.labels
+    classes = load_classes(recipe, found, partial(bench.cache.pixels, size=recipe.model.input_size), fewest=1)
+    torch.manual_seed(recipe.seed)
+    if not labels:
+        mimic = distil.MimicTask(recipe, classes, teacher, taught)
+        stages = [Stage("student", mimic, recipe.schedule)]
+        return Job(stages, partial(write_mimic, mimic), mimic.held_out, found.findings)
+    classes = distil.taught_by(labels, classes, taught)
+    task = distil.SoftLabelTask(recipe, classes, Classifier(recipe.model, len(labels), recipe.geometry), taught)
+    stages = [Stage("student", task, recipe.schedule)]
+    return Job(stages, partial(write_classifier, task, task), task.held_out, found.findings)
+
+
+def _smear_job(recipe: ClassifyRecipe, smear: Smear, data: Path, bench: Workbench) -> Job:
+    for needed in (recipe.data.classes, smear.fields, smear.other):
         if not (data / needed).is_dir():
             message = f"{data} has no {needed} folder: see docs/training.md. For cells alone, train malaria-cells."
             raise DataError(message)
-    classes = load_classes(recipe, data, cache)
-    logger.info(
-        "%s: %d training and %d validation images", ", ".join(classes.names), len(classes.train), len(classes.val)
-    )
-    tables = [*data.glob("**/splits.csv"), *data.glob("*/*/*/cells.csv")]
-    if recipe.data.splits:
-        tables.append(data / recipe.data.splits)
+    found = survey_classes(recipe, data, bench.cache)
+    classes = load_classes(recipe, found, partial(bench.cache.pixels, size=recipe.model.input_size))
+    train, val = load_sources(smear, classes, data, bench.cache, recipe.seed)
     torch.manual_seed(recipe.seed)
-    if recipe.smear is None:
-        task = ClassifyTask(recipe, classes)
-        return Job([Stage("encoder", task, recipe.schedule)], partial(write_classifier, task, None), tables)
-    train, val = load_sources(recipe.smear, classes, data, cache, recipe.seed)
-    encoder = CellTask(recipe, classes, train, val)
+    net = Classifier(recipe.model, len(LABELS), refuses=True)
+    encoder = CellTask(recipe, replace(classes, names=LABELS), net, train, val)
     torch.manual_seed(recipe.seed)  # So that the finder does not depend on the encoder's size.
     finder = FinderTask(train, val)
-    stages = [Stage("finder", finder, recipe.smear.finder), Stage("encoder", encoder, recipe.schedule)]
-    return Job(stages, partial(write_classifier, encoder, finder), tables)
+    stages = [Stage("finder", finder, smear.finder), Stage("encoder", encoder, recipe.schedule)]
+    return Job(stages, partial(write_smear_reader, encoder, finder), encoder.held_out, found.findings)
+
+
+def _folded(names: Sequence[str]) -> list[str]:
+    return [name.casefold() for name in names]

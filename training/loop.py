@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from curvelens.models.errors import RecipeError
-from curvelens.models.progress import Report
+from curvelens.models.progress import Forecast, Report
 from curvelens.training import checkpoint, machine
+from curvelens.training.checkpoint import Checkpoint
+from curvelens.training.descent import Descent
 from curvelens.training.settings.common import Schedule
 
 _SECONDS_BETWEEN_CHECKPOINTS = 60
+_SHORTEST_EPOCH_SAVED = 2
 
 logger = logging.getLogger(__name__)
 
@@ -41,88 +43,75 @@ class Task(Protocol):
         """Figures on validation data. The epoch with the highest `score` is kept."""
 
 
-def fit(task: Task, schedule: Schedule, path: Path, *, seed: int, device: torch.device, report: Report) -> None:
-    """Train, or go on from the checkpoint at `path`.
+def fit(
+    task: Task, schedule: Schedule, path: Path, *, seed: int, device: torch.device, report: Report, warm: bool = False
+) -> None:
+    """Train, or go on from the checkpoint at `path`. A `warm` model has been trained before, and may stay as it was.
 
     Every random draw comes from the seed and the step alone, so a resumed run ends exactly as an unbroken one.
     """
-    model = task.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = _optimiser(model, schedule)
-    step, best_score, best_weights = 0, -math.inf, _snapshot(model)
-    if path.exists():
-        saved = checkpoint.load(path)
-        model.load_state_dict(saved["weights"])
-        optimiser.load_state_dict(saved["optimiser"])
-        step, best_score, best_weights = saved["step"], saved["best_score"], saved["best_weights"]
-
-    batch_size = min(schedule.batch_size, task.epoch_size)
-    steps_per_epoch = task.epoch_size // batch_size
+    (rank, processes), model = machine.world(), task.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    descent = Descent(model, task.loss, schedule, device)
+    state = _resumed(path, model, descent.optimiser)
+    batch_size = processes * max(1, min(schedule.batch_size, task.epoch_size) // processes)
+    steps_per_epoch = max(1, task.epoch_size // batch_size)
     total = schedule.epochs * steps_per_epoch
-    saved_at = time.monotonic()
-    with SummaryWriter(path.with_suffix(""), purge_step=step) as board:
-        while step < total:
-            epoch, first = divmod(step, steps_per_epoch)
+    forecast, saved_at = Forecast(f"Training the {path.stem}", total - state["step"]), time.monotonic()
+    with SummaryWriter(path.with_suffix(""), purge_step=state["step"]) if rank == 0 else nullcontext() as board:
+        if board and warm and not state["step"]:
+            _validate(task, state, board, {"epoch": 0}, keep=schedule.keep)
+        while state["step"] < total:
+            epoch, first = divmod(state["step"], steps_per_epoch)
             order = np.random.default_rng([seed, 0, epoch]).permutation(task.epoch_size)
+            shares = np.resize(order, (steps_per_epoch, processes, batch_size // processes))[:, rank]
             model.train()
+            losses = []
             for position in range(first, steps_per_epoch):
-                rng = np.random.default_rng([seed, 1, step])
-                torch.manual_seed(rng.integers(2**63))
-                arrays = task.batch(order[position * batch_size : (position + 1) * batch_size], rng)
-                batch = [torch.from_numpy(array).to(device) for array in arrays]
-                loss = _descend(task, batch, optimiser, schedule, progress=(step + 0.5) / total)
-                step += 1
-                report(f"{path.stem}, epoch {epoch + 1} of {schedule.epochs}, loss {loss:.3f}", step, total)
-                if step % 10 == 0:
-                    board.add_scalar("train/loss", loss, step)
-
-                epoch_ends = position == steps_per_epoch - 1
-                if epoch_ends and (score := _validate(task, board, step)) >= best_score:
-                    best_score, best_weights = score, _snapshot(model)
-                if epoch_ends or time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
-                    state = checkpoint.Checkpoint(
-                        step=step,
-                        weights=model.state_dict(),
-                        optimiser=optimiser.state_dict(),
-                        best_score=best_score,
-                        best_weights=best_weights,
-                    )
+                rng = np.random.default_rng([seed, 1 + rank, state["step"]])
+                _seed_torch(int(rng.integers(2**63)), device)
+                batch = [torch.from_numpy(array).to(device) for array in task.batch(shares[position], rng)]
+                losses.append(descent.step(batch, progress=(state["step"] + 0.5) / total))
+                state["step"] += 1
+                if not board:
+                    continue
+                forecast.advance()
+                doing = f"{path.stem}, epoch {epoch + 1} of {schedule.epochs}, loss {losses[-1]:.3f}"
+                report(doing, state["step"], total)
+                if state["step"] % 10 == 0:
+                    board.add_scalar("train/loss", losses[-1], state["step"])
+                wait = _SECONDS_BETWEEN_CHECKPOINTS
+                if position == steps_per_epoch - 1:
+                    _validate(task, state, board, {"epoch": epoch + 1, "loss": np.mean(losses).item()}, schedule.keep)
+                    wait = 0 if epoch in (0, schedule.epochs - 1) else min(wait, _SHORTEST_EPOCH_SAVED)
+                if time.monotonic() - saved_at >= wait:
+                    state["weights"], state["optimiser"] = model.state_dict(), descent.optimiser.state_dict()
                     checkpoint.save(state, path)
                     saved_at = time.monotonic()
 
 
-def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
-    for name, weight in model.named_parameters():
-        rate = schedule.backbone_rate if name.startswith("backbone.") else 1.0
-        alike[rate, schedule.weight_decay if weight.ndim > 1 else 0.0].append(weight)
-    groups = [{"params": weights, "rate": rate, "weight_decay": decay} for (rate, decay), weights in alike.items()]
-    return torch.optim.AdamW(groups, fused=True)
+def _resumed(path: Path, model: nn.Module, optimiser: torch.optim.Optimizer) -> Checkpoint:
+    saved = machine.as_the_first_has_it(checkpoint.load(path) if machine.world().rank == 0 and path.exists() else None)
+    if saved is None:
+        return Checkpoint(step=0, weights={}, optimiser={}, best_score=-math.inf, best_weights={}, history=[])
+    model.load_state_dict(saved["weights"])
+    optimiser.load_state_dict(saved["optimiser"])
+    return saved
 
 
-def _descend(
-    task: Task, batch: Sequence[Tensor], optimiser: torch.optim.Optimizer, schedule: Schedule, *, progress: float
-) -> float:
-    warmup = min(1.0, progress / schedule.warmup_share) if schedule.warmup_share else 1.0
-    for group in optimiser.param_groups:
-        group["lr"] = group["rate"] * schedule.learning_rate * warmup * (1 + math.cos(math.pi * progress)) / 2
-    with machine.autocast(batch[0].device):
-        loss = task.loss(batch, progress)
-    if not loss.isfinite():
-        raise RecipeError(f"The loss became {loss.item()} at {progress:.0%} of the run. Lower the learning rate.")
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    return loss.item()
+def _seed_torch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` visits every kind of device, which takes longer than a small model's step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
 
 
-def _validate(task: Task, board: SummaryWriter, step: int) -> float:
+def _validate(task: Task, state: Checkpoint, board: SummaryWriter, known: dict[str, float], keep: str) -> None:
     task.model.eval()
-    figures = task.validate()
+    figures = {name: float(value) for name, value in task.validate().items()}
     for name, value in figures.items():
-        board.add_scalar(f"val/{name}", value, step)
-    logger.info("Step %d: %s", step, ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
-    return figures["score"]
-
-
-def _snapshot(model: nn.Module) -> checkpoint.Weights:
-    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+        board.add_scalar(f"val/{name}", value, state["step"])
+    logger.info("Step %d: %s", state["step"], ", ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+    state["history"].append(known | figures)
+    if keep == "last" or figures["score"] >= state["best_score"]:
+        state["best_score"] = figures["score"]
+        state["best_weights"] = {name: each.to("cpu", copy=True) for name, each in task.model.state_dict().items()}

@@ -1,15 +1,39 @@
-"""Setting torch up for the hardware at hand."""
+"""Setting torch up for the hardware at hand, and for the other processes that `torchrun` has started."""
 
 import ctypes
 import os
 import platform
+from datetime import timedelta
+from typing import NamedTuple, TypeVar
 
 import torch
+from torch import distributed
 
 from curvelens.models.errors import DeviceError
 from curvelens.models.hardware import Device, available_cores
 
+Shared = TypeVar("Shared")
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LONGEST_WAIT = timedelta(hours=6)  # The others wait while one reads the data or validates.
+
+
+class World(NamedTuple):
+    """The first process alone validates and writes."""
+
+    rank: int
+    size: int
+
+
+def world() -> World:
+    return World(distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else World(0, 1)
+
+
+def as_the_first_has_it(value: Shared) -> Shared:
+    boxed = [value]
+    if distributed.is_initialized():
+        distributed.broadcast_object_list(boxed)
+    return boxed[0]
 
 
 def prepare(device: Device) -> torch.device:
@@ -22,13 +46,35 @@ def prepare(device: Device) -> torch.device:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+    chosen = torch.device("cpu")
+    if device != "cpu" and torch.cuda.is_available():
+        torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
+    if distributed.is_available() and distributed.is_torchelastic_launched() and not distributed.is_initialized():
+        distributed.init_process_group(distributed.get_default_backend_for_device(chosen), timeout=_LONGEST_WAIT)
+    return chosen
+
+
+def part_ways() -> bool:
+    """Once training is done. Says whether this is the process that goes on to export."""
+    first = world().rank == 0
+    if distributed.is_initialized():
+        distributed.barrier()
+        distributed.destroy_process_group()
+    return first
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """Only where the hardware has it: emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
 
 
 def autocast(device: torch.device) -> torch.autocast:
-    """bf16 where the hardware has it; emulated, it is slower than float32."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+    kind = half_precision(device)
+    return torch.autocast(device.type, kind or torch.bfloat16, enabled=kind is not None)
+
+
+def in_float32(device: torch.device) -> torch.autocast:
+    """For geometry."""
+    return torch.autocast(device.type, enabled=False)

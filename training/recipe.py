@@ -1,14 +1,11 @@
 """Recipes: the typed settings of a training run, read from TOML and overridden from the command line."""
 
 import tomllib
-from collections.abc import Iterable
-from importlib import resources
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.validation import describe
@@ -17,7 +14,7 @@ from curvelens.training.settings.classify import ClassifyRecipe
 from curvelens.training.settings.few_shot import FewShotRecipe, ZeroShotRecipe
 from curvelens.training.settings.reid import ReidRecipe
 
-_BUILT_IN = resources.files("curvelens.training") / "recipes"
+_BUILT_IN = Path(__file__).with_name("recipes")
 
 
 Recipe = ClassifyRecipe | ReidRecipe | FewShotRecipe | ZeroShotRecipe
@@ -25,6 +22,7 @@ Recipe = ClassifyRecipe | ReidRecipe | FewShotRecipe | ZeroShotRecipe
 _TASKS: dict[str, type[Recipe]] = {
     "classify": ClassifyRecipe,
     "smear": ClassifyRecipe,
+    "distil": ClassifyRecipe,
     "reid": ReidRecipe,
     "fewshot": FewShotRecipe,
     "zeroshot": ZeroShotRecipe,
@@ -32,13 +30,13 @@ _TASKS: dict[str, type[Recipe]] = {
 
 
 def built_in_recipes() -> list[str]:
-    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.iterdir())
+    return sorted(file.name.removesuffix(".toml") for file in _BUILT_IN.rglob("*.toml"))
 
 
 def load_recipe(source: str, overrides: Iterable[str] = ()) -> Recipe:
     """Read a built-in recipe or a TOML file, and apply overrides such as `model.head=arcface`."""
     if source in built_in_recipes():
-        text = (_BUILT_IN / f"{source}.toml").read_text(encoding="utf-8")
+        text = next(_BUILT_IN.rglob(f"{source}.toml")).read_text(encoding="utf-8")
     elif Path(source).is_file():
         text = read_text(Path(source))
     else:
@@ -54,6 +52,16 @@ def load_recipe(source: str, overrides: Iterable[str] = ()) -> Recipe:
         raise RecipeError(f"The recipe {source} is not valid TOML: {error}.") from error
     except ValidationError as error:
         raise RecipeError(f"The recipe {source} has a fault. {describe(error.errors())}.") from error
+
+
+def with_defaults(recipe: Recipe, defaults: Mapping[str, Any]) -> Recipe:
+    """Whatever the recipe or its overrides have set stays."""
+    given = recipe.model_dump(exclude_unset=True)
+    sections = {key: value | given.get(key, {}) for key, value in defaults.items() if isinstance(value, dict)}
+    try:
+        return type(recipe).model_validate({**defaults, **given, **sections})
+    except ValidationError as error:
+        raise RecipeError(f"The recipe has a fault. {describe(error.errors())}.") from error
 
 
 def _apply(override: str, settings: dict[str, Any]) -> None:

@@ -5,7 +5,19 @@ import sys
 
 import typer
 
-from curvelens.app.cli.commands import diagnose, evaluate, gallery, images, labs, models, serve, slides, train
+from curvelens.app.cli.commands import (
+    data,
+    diagnose,
+    evaluate,
+    experiment,
+    gallery,
+    images,
+    labs,
+    models,
+    serve,
+    slides,
+    train,
+)
 from curvelens.models.errors import CurvelensError
 
 app = typer.Typer(
@@ -24,12 +36,14 @@ for command in (
     train.train,
     train.export,
     evaluate.evaluate,
+    experiment.experiment,
 ):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")
 app.add_typer(models.app, name="models")
 app.add_typer(slides.app, name="slides")
 app.add_typer(labs.app, name="labs")
+app.add_typer(data.app, name="data")
 
 
 class _Stderr(logging.Handler):
@@ -51,6 +65,6 @@ def main() -> None:
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}.")
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "torchvision", "timm", "onnxscript", "tensorboard"):
+        if error.name not in ("torch", "torchvision", "timm", "onnxscript", "tensorboard", "matplotlib", "sklearn"):
             raise
         sys.exit("Error: this needs the training libraries. In a checkout, run `pip install '.[train]'`.")

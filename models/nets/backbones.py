@@ -1,12 +1,14 @@
 """Backbones: normalised images (N×3×H×W) in, one feature vector each out."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import timm
 import torch
+from timm.models.resnet import BasicBlock, downsample_conv
 from torch import Tensor, nn
 
-from curvelens.models.errors import RecipeError
+from curvelens.models.errors import DownloadError, RecipeError
 
 
 def conv_block(inputs: int, outputs: int, *, stride: int = 1, kernel: int = 3) -> nn.Sequential:
@@ -34,19 +36,55 @@ class CellNet(nn.Module):
 
 def pruned_resnet50(*, pretrained: bool) -> nn.Module:
     """The stereographic paper's CIFAR backbone: ResNet-50 cut after its second stage, and flattened."""
-    resnet = timm.create_model("resnet50.a1_in1k", pretrained=pretrained)
+    resnet = timm_model("resnet50.a1_in1k", pretrained=pretrained)
     kept = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2")
     return nn.Sequential(*map(resnet.get_submodule, kept), nn.Flatten())
 
 
+def conv4() -> nn.Module:
+    """The usual few-shot backbone."""
+    blocks = (nn.Sequential(conv_block(*pair), nn.MaxPool2d(2)) for pair in pairwise((3, 64, 64, 64, 64)))
+    return nn.Sequential(*blocks, nn.Flatten())
+
+
+def resnet20() -> nn.Module:
+    """The kernel paper's teacher, for 32 × 32 images."""
+    blocks = [
+        BasicBlock(inputs, outputs, 1) if inputs == outputs else _halving_block(inputs, outputs)
+        for inputs, outputs in pairwise((16, *[16] * 3, *[32] * 3, *[64] * 3))
+    ]
+    return nn.Sequential(conv_block(3, 16), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+def cnn4() -> nn.Module:
+    """Its student: one convolution for each of the teacher's stages."""
+    blocks = conv_block(3, 16), conv_block(16, 16), conv_block(16, 32, stride=2), conv_block(32, 64, stride=2)
+    return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten())
+
+
+_OWN: dict[str, Callable[[], nn.Module]] = {"cellnet": CellNet, "conv4": conv4, "resnet20": resnet20, "cnn4": cnn4}
+
+
 def build_backbone(name: str, *, pretrained: bool) -> nn.Module:
-    if name == "cellnet":
-        return CellNet()
+    if name in _OWN:
+        return _OWN[name]()
     if name == "resnet50_pruned":
         return pruned_resnet50(pretrained=pretrained)
     if not timm.is_model(name):
-        raise RecipeError(f"model.backbone: {name!r} is not cellnet, resnet50_pruned or the name of a timm model.")
-    return timm.create_model(name, pretrained=pretrained, num_classes=0)
+        raise RecipeError(f"model.backbone: {name!r} is not {', '.join(_OWN)}, resnet50_pruned or a timm model.")
+    return timm_model(name, pretrained=pretrained)
+
+
+def timm_model(name: str, *, pretrained: bool) -> nn.Module:
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0)
+    except Exception as error:  # The hub, its HTTP library and timm each have their own.
+        way_out = "Try again when there is a network, or train from scratch with --set model.backbone=cellnet."
+        raise DownloadError(f"The weights of {name} could not be had ({type(error).__name__}). {way_out}") from error
+
+
+def _halving_block(inputs: int, outputs: int) -> nn.Module:
+    return BasicBlock(inputs, outputs, 2, downsample_conv(inputs, outputs, 1, stride=2))
 
 
 def feature_count(backbone: nn.Module, input_size: tuple[int, int]) -> int:

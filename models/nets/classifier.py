@@ -1,30 +1,34 @@
-"""An encoder onto the sphere (or its flat control) under a classification head."""
+"""An encoder onto the sphere, the ball or a flat control, under a classification head."""
 
 import math
 from typing import Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from curvelens.models.geometry import sphere
-from curvelens.models.nets.backbones import build_backbone, feature_count
-from curvelens.models.nets.colour import FixedColour, RelativeColour
-from curvelens.models.nets.heads import HeadName, build_head
-from curvelens.models.validation import Strict
+from curvelens.models.nets.discriminant import Discriminant
+from curvelens.models.nets.extractor import Extractor, Features
+from curvelens.models.nets.heads import Head, HeadName, build_head
+from curvelens.models.nets.learned_kernel import Geometry, KernelClasses
 
 
-class Architecture(Strict):
+class Architecture(Features):
+    """With the `kernel` head, the geometry decides the space. An `embedding_size` of 0 keeps the features' own."""
+
     backbone: str = "cellnet"
     pretrained: bool = False
     input_size: tuple[PositiveInt, PositiveInt] = (64, 64)
-    colour: Literal["fixed", "relative"] = "fixed"
+    frozen: bool = False
+    neck: Literal["layers", "discriminant"] = "layers"
+    trained_blocks: PositiveInt | None = None
     hidden_size: PositiveInt | None = None
-    embedding_size: PositiveInt = 64
+    embedding_size: NonNegativeInt = 64
     dropout: float = Field(0.0, ge=0, lt=1)
     space: Literal["sphere", "euclidean"] = "sphere"
-    head: HeadName = "softmax"
+    head: HeadName | Literal["kernel"] = "softmax"
     scale: PositiveFloat | None = None
     margin: float | None = Field(None, ge=0)
     queue_size: PositiveInt = 10_000
@@ -39,23 +43,42 @@ class Classifier(nn.Module):
     """With `refuses`, one more class, after the labels, learns everything that is not this model's kind of image."""
 
     temperature: Tensor
+    neck: nn.Sequential | Discriminant
+    head: Head | KernelClasses
 
-    def __init__(self, architecture: Architecture, labels: int, *, refuses: bool = False) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        labels: int,
+        geometry: Geometry | None = None,
+        *,
+        refuses: bool = False,
+        extractor: Extractor | None = None,
+    ) -> None:
         super().__init__()
         self.architecture = architecture
         self.labels = labels
         self.refuses = refuses
-        self.backbone = build_backbone(architecture.backbone, pretrained=architecture.pretrained)
-        self.colour = _colour_layer(architecture, self.backbone)
-        self.neck = _neck(architecture, feature_count(self.backbone, architecture.input_size))
-        self.head = build_head(
-            architecture.head,
-            architecture.embedding_size + (architecture.space == "sphere"),
-            labels + refuses,
-            scale=architecture.scale,
-            margin=architecture.margin,
-            queue_size=architecture.queue_size,
-        )
+        self.backbone = extractor or Extractor(architecture)
+        if architecture.trained_blocks:
+            self.backbone.train_only_last(architecture.trained_blocks)
+        if architecture.neck == "discriminant":
+            self.neck = Discriminant(self.backbone.size, self.backbone.subject_size, labels)
+            size = self.neck.size
+        else:
+            self.neck = _neck(architecture, self.backbone.size)
+            size = architecture.embedding_size or architecture.hidden_size or self.backbone.size
+        if architecture.head == "kernel":
+            self.head = KernelClasses(size, labels + refuses, geometry or Geometry())
+        else:
+            self.head = build_head(
+                architecture.head,
+                size + (architecture.space == "sphere"),
+                labels + refuses,
+                scale=architecture.scale,
+                margin=architecture.margin,
+                queue_size=architecture.queue_size,
+            )
         self.register_buffer("temperature", torch.ones(()))
 
     @property
@@ -64,53 +87,36 @@ class Classifier(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The served graph, whose outputs are `output_names`."""
-        vectors = self._vectors(pixels)
-        logits = self.head(self._points(vectors))
+        vectors = self.vectors(self.backbone(pixels))
+        logits = self.head(self.points(vectors))
         probabilities = torch.softmax(logits[:, : self.labels] / self.temperature, dim=1)
         if not self.refuses:
             return probabilities, self._embedding(vectors)
         return probabilities, self._embedding(vectors), 1 - torch.softmax(logits, dim=1)[:, -1]
 
-    def logits(self, pixels: Tensor) -> Tensor:
-        vectors = self._vectors(pixels)
-        with torch.autocast(pixels.device.type, enabled=False):
-            logits: Tensor = self.head(self._points(vectors))
-        return logits
+    def vectors(self, features: Tensor) -> Tensor:
+        """Unit variance in each of n dimensions becomes a norm near 1: the sphere's equator, far from both poles."""
+        vectors: Tensor = self.neck(features)
+        return vectors / math.sqrt(vectors.shape[1])
 
-    def loss(self, pixels: Tensor, labels: Tensor, margin_share: float) -> Tensor:
-        vectors = self._vectors(pixels)
-        with torch.autocast(pixels.device.type, enabled=False):
-            return self.head.loss(self._points(vectors), labels, margin_share)
-
-    def _vectors(self, pixels: Tensor) -> Tensor:
-        features = self.backbone(self.colour(pixels))
-        with torch.autocast(pixels.device.type, enabled=False):  # Geometry needs float32.
-            vectors: Tensor = self.neck(features.float())
-        # Unit variance in each of n dimensions becomes a norm near 1: the sphere's equator, far from both poles.
-        return vectors / math.sqrt(self.architecture.embedding_size)
-
-    def _points(self, vectors: Tensor) -> Tensor:
+    def points(self, vectors: Tensor) -> Tensor:
+        if isinstance(self.head, KernelClasses):
+            return self.head.space.kernel.points(vectors)
         return sphere.project(vectors) if self.architecture.space == "sphere" else vectors
 
     def _embedding(self, vectors: Tensor) -> Tensor:
+        if isinstance(self.head, KernelClasses):
+            return self.head.space.kernel.embed(self.points(vectors))
         if self.architecture.space == "sphere":
             return sphere.embed(vectors)
         return normalize(vectors) if self.architecture.ranks_by_direction else vectors
 
 
-def _colour_layer(architecture: Architecture, backbone: nn.Module) -> nn.Module:
-    if architecture.colour == "relative":
-        return RelativeColour(architecture.input_size)
-    expected = getattr(backbone, "pretrained_cfg", None)
-    return FixedColour(expected["mean"], expected["std"]) if expected else FixedColour()
-
-
 def _neck(architecture: Architecture, features: int) -> nn.Sequential:
     """Dropout comes before the last layer: after it, training and serving would sit at different latitudes."""
-    hidden = architecture.hidden_size
+    hidden, size = architecture.hidden_size, architecture.embedding_size
     return nn.Sequential(
         *([nn.Linear(features, hidden), nn.ReLU()] if hidden else []),
-        nn.Dropout(architecture.dropout),
-        nn.Linear(hidden or features, architecture.embedding_size, bias=False),
-        nn.BatchNorm1d(architecture.embedding_size, affine=False),
+        *([nn.Dropout(architecture.dropout), nn.Linear(hidden or features, size, bias=False)] if size else []),
+        nn.BatchNorm1d(size or hidden or features, affine=False),
     )

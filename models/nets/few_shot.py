@@ -1,54 +1,28 @@
 """An encoder for classes that it has never seen: a backbone, frozen or not, under a small head into the ball."""
 
 import math
-from itertools import pairwise
+from typing import Literal
 
 import torch
 from pydantic import Field, PositiveInt
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
-from curvelens.models.errors import RecipeError
 from curvelens.models.geometry.arrays import norm, unit
-from curvelens.models.nets.backbones import build_backbone, conv_block, feature_count
-from curvelens.models.nets.colour import FixedColour
+from curvelens.models.nets.extractor import Extractor, Features
 from curvelens.models.nets.learned_kernel import Geometry, LearnedKernel
-from curvelens.models.nets.tapped_vit import TappedVit
-from curvelens.models.validation import Strict
 
 _SUBJECT_POWER, _DETAIL_POWER, _FLOOR = 0.15, 0.35, 0.05
 _DETAIL_LENGTH = 0.2
 """Short enough to leave a plain search as it was. A gallery's classifier lengthens it where that helps."""
 
 
-class Features(Strict):
-    """All that decides a frozen backbone's features. `taps` are blocks of a vision transformer, from 1."""
-
-    backbone: str = "vit_small_patch14_dinov2.lvd142m"
-    pretrained: bool = True
-    input_size: tuple[PositiveInt, PositiveInt] = (224, 224)
-    taps: tuple[PositiveInt, ...] = ()
-
-
 class FewShotArchitecture(Features):
+    """The `usual` head whitens a frozen backbone's features, and centres those of one that is trained."""
+
     frozen: bool = True
+    head: Literal["usual", "linear", "none"] = "usual"
+    embedding_size: PositiveInt = Field(128, description="Of a linear head.")
     detail_size: int = Field(384, ge=1)
-
-
-class Extractor(nn.Module):
-    """Pixels to features: the last layer's, and then those of each tap."""
-
-    def __init__(self, features: Features) -> None:
-        super().__init__()
-        self.backbone = _backbone(features)
-        expected = getattr(self.backbone, "pretrained_cfg", None)
-        self.colour = FixedColour(expected["mean"], expected["std"]) if expected else FixedColour()
-        self.size = feature_count(self.backbone, features.input_size)
-        self.subject_size = self.size // (1 + 2 * len(features.taps))
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        features: Tensor = self.backbone(self.colour(pixels))
-        return features.float()
 
 
 class Whitening(nn.Module):
@@ -131,14 +105,12 @@ class FewShotEncoder(nn.Module):
         return points
 
 
-def _backbone(features: Features) -> nn.Module:
-    if features.backbone == "conv4" and not features.taps:
-        blocks = (nn.Sequential(conv_block(*pair), nn.MaxPool2d(2)) for pair in pairwise((3, 64, 64, 64, 64)))
-        return nn.Sequential(*blocks, nn.Flatten())
-    backbone = build_backbone(features.backbone, pretrained=features.pretrained)
-    if isinstance(backbone, VisionTransformer) and backbone.num_prefix_tokens == 1 and not backbone.no_embed_class:
-        if max(features.taps, default=0) <= len(backbone.blocks):
-            return TappedVit(backbone, features.input_size, tuple(sorted(set(features.taps))))
-    elif not features.taps:
-        return backbone
-    raise RecipeError(f"model.taps: {features.backbone} has no such transformer blocks. Set model.taps=[].")
+def build_head(architecture: FewShotArchitecture, extractor: Extractor) -> nn.Module:
+    if architecture.head == "none":
+        return nn.Identity()
+    if architecture.head == "linear":
+        size = architecture.embedding_size
+        return nn.Sequential(nn.Linear(extractor.size, size, bias=False), TrainedHead(size, affine=False))
+    if architecture.frozen:
+        return FrozenHead(extractor.size, extractor.subject_size, architecture.detail_size)
+    return TrainedHead(extractor.size, affine=False)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, linear, normalize
 
 from curvelens.models.nets import margins
+from curvelens.models.nets.gathering import gathered
 
 HeadName = Literal["softmax", "sphereface", "cosface", "arcface", "broadface"]
 Margin = Callable[[Tensor, float], Tensor]
@@ -75,7 +76,7 @@ class BroadFaceHead(AngularHead):
         all_points, all_labels = torch.cat([past_points, points.detach()]), torch.cat([past_labels, labels])
         weight_loss = self._margin_loss(all_points, self.weight, all_labels, margin_share)
         if self.training:  # Otherwise validation labels would train the class weights.
-            self._enqueue(points, labels)
+            self._enqueue(gathered(points.detach()), gathered(labels))
         return encoder_loss + weight_loss
 
     @torch.no_grad()

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from pydantic import Field, PositiveFloat, model_validator
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import cross_entropy, softplus
 
 from curvelens.models.geometry.kernels import KERNELS, Entry, Kernel, KernelName
 from curvelens.models.validation import Strict
@@ -60,3 +60,18 @@ class KernelHead(nn.Module):
 
     def forward(self, kernel: Kernel, points: Tensor) -> Tensor:
         return kernel.logits(points, kernel.weights(self.weight))
+
+
+class KernelClasses(nn.Module):
+    """A classifier's head on the ball, which learns its own kernel."""
+
+    def __init__(self, dimensions: int, classes: int, geometry: Geometry) -> None:
+        super().__init__()
+        self.space, self.classes = LearnedKernel(geometry), KernelHead(dimensions, classes)
+
+    def forward(self, points: Tensor) -> Tensor:
+        logits: Tensor = self.classes(self.space.kernel, points)
+        return logits
+
+    def loss(self, points: Tensor, labels: Tensor, margin_share: float = 1.0) -> Tensor:
+        return cross_entropy(self(points), labels)

@@ -12,7 +12,7 @@ from torch.nn.functional import batch_norm, instance_norm
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.geometry.arrays import norm
-from curvelens.models.nets.backbones import conv_block
+from curvelens.models.nets.backbones import conv_block, timm_model
 from curvelens.models.nets.colour import FixedColour
 from curvelens.models.nets.learned_kernel import Geometry, KernelHead, LearnedKernel
 from curvelens.models.validation import Strict
@@ -24,6 +24,7 @@ class PersonArchitecture(Strict):
     backbone: str = "resnet18.tv_in1k"
     pretrained: bool = True
     input_size: tuple[PositiveInt, PositiveInt] = (192, 96)
+    frozen: bool = False
     stages: Literal[3, 4] = 3
     last_stride: Literal[1, 2] = 1
     instance_norm: bool = True
@@ -56,30 +57,51 @@ class PersonEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """The served graph."""
         kernel = self.space.kernel
-        return kernel.embed(kernel.points(self.outputs(pixels)))
+        return kernel.embed(kernel.points(self.outputs(self.views(pixels))))
 
-    def outputs(self, pixels: Tensor) -> Tensor:
-        """What enters the ball. With `mirror`, it is the mean for a crop and its mirror image."""
+    def views(self, pixels: Tensor) -> Tensor:
+        """N × views × regions × channels: what the backbone sees in each crop and, with `mirror`, its mirror image."""
         views = [pixels, pixels.flip(2)] if self.architecture.mirror else [pixels]
-        each = joined(self.parts(torch.cat(views))).unflatten(0, (len(views), -1))
-        with torch.autocast(pixels.device.type, enabled=False):
-            return self.evened(each.mean(dim=0) @ self.whitening)
+        regions: Tensor = self.regions(torch.cat(views)).unflatten(0, (len(views), -1))
+        return regions.transpose(0, 1)
 
-    def parts(self, pixels: Tensor) -> list[Tensor]:
-        """A vector of about unit length for the whole body, and one for each horizontal stripe."""
+    def regions(self, pixels: Tensor) -> Tensor:
+        """The backbone's maps, pooled over the whole body and over each horizontal stripe."""
         maps = self.backbone.forward_features(self.colour(pixels))
         with torch.autocast(pixels.device.type, enabled=False):  # Geometry needs float32.
             rows = (maps.float() ** _POOLING_POWER).mean(3)
             height, count = rows.shape[2], self.architecture.stripes
             stripes = [rows[..., at * height // count : math.ceil((at + 1) * height / count)] for at in range(count)]
-            pooled = [(region.mean(2) + 1e-9) ** (1 / _POOLING_POWER) for region in (rows, *stripes)]
-            sizes = self.architecture.part_sizes
-            return [neck(each) / math.sqrt(size) for neck, each, size in zip(self.necks, pooled, sizes, strict=True)]
+            pooled = torch.stack([region.mean(2) for region in (rows, *stripes)], dim=1)
+            return (pooled + 1e-9) ** (1 / _POOLING_POWER)
+
+    def parts(self, regions: Tensor) -> list[Tensor]:
+        """A vector of about unit length for each region."""
+        with torch.autocast(regions.device.type, enabled=False):
+            sized = enumerate(zip(self.necks, self.architecture.part_sizes, strict=True))
+            return [neck(regions[:, at]) / math.sqrt(size) for at, (neck, size) in sized]
+
+    def outputs(self, views: Tensor) -> Tensor:
+        """What enters the ball."""
+        each = joined(self.parts(views.flatten(0, 1))).unflatten(0, (-1, views.shape[1]))
+        with torch.autocast(views.device.type, enabled=False):
+            return self.evened(each.mean(dim=1) @ self.whitening)
 
     def evened(self, x: Tensor) -> Tensor:
         """Lengths are drawn towards 1, or a short vector would lie near everybody."""
         evened: Tensor = x * norm(x) ** (self.architecture.length_power - 1)
         return evened
+
+
+class Views(nn.Module):
+    """The part of an encoder that can be frozen."""
+
+    def __init__(self, encoder: PersonEncoder) -> None:
+        super().__init__()
+        self.backbone, self.colour, self._views = encoder.backbone, encoder.colour, encoder.views
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self._views(pixels)
 
 
 def joined(parts: list[Tensor]) -> Tensor:
@@ -108,7 +130,7 @@ class InstanceNorm(nn.Module):
 
 def _resnet(architecture: PersonArchitecture) -> ResNet:
     name = architecture.backbone
-    resnet = timm.is_model(name) and timm.create_model(name, pretrained=architecture.pretrained, num_classes=0)
+    resnet = timm.is_model(name) and timm_model(name, pretrained=architecture.pretrained)
     if not isinstance(resnet, ResNet):
         raise RecipeError(f"model.backbone: {name!r} is not one of timm's ResNets.")
     stages: list[dict[str, Any]] = resnet.feature_info[1:]

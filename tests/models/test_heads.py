@@ -97,7 +97,10 @@ def test_the_control_differs_by_the_projection_alone(name):
     assert curved.head.weight.shape[1] == flat.head.weight.shape[1] + 1
     torch.testing.assert_close(curved.neck.state_dict(), flat.neck.state_dict())
     pixels = torch.randint(256, (4, 16, 16, 3), dtype=torch.uint8)
-    assert all(model.loss(pixels, torch.tensor([0, 1, 2, 0]), 1).isfinite() for model in (curved, flat))
+    for model in (curved, flat):
+        assert model.head.loss(
+            model.points(model.vectors(model.backbone(pixels))), torch.tensor([0, 1, 2, 0])
+        ).isfinite()
 
 
 def test_the_papers_network_has_its_published_widths():

@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from curvelens.models.errors import DataError
-from curvelens.training.data.folders import Example, given_parts, hold_out
-from curvelens.training.data.labelled import load_classes
-from curvelens.training.recipe import load_recipe
+from curvelens.training.data import cache as caching
+from curvelens.training.data.examples import Example, hold_out
+from curvelens.training.data.folders import given_parts, passed_over, read_classes
+from curvelens.training.data.survey import survey
 from curvelens.training.smears.marks import match, read_marks
-from tests.pictures import write_classes
+from tests.pictures import cell, write_classes
 
 PATIENT = re.compile(r"^C\d+")
 
@@ -64,12 +66,83 @@ def test_a_patient_in_two_parts_is_refused(classes, tmp_path):
         given_parts(tmp_path / "parts", PATIENT, None)
 
 
-def test_images_are_decoded_once_and_unreadable_ones_named(classes, tmp_path, caplog):
-    (classes / "Uninfected" / "C1_broken.png").write_bytes(b"x")
-    first, second = (load_classes(load_recipe("malaria-cells"), classes, tmp_path / "cache") for _ in range(2))
-    assert len(first.train) + len(first.val) == 12
-    assert isinstance(second.train.pixels, np.memmap)
-    assert caplog.text.count("C1_broken.png") == 1
+def test_the_survey_names_all_that_is_amiss(classes, bench):
+    (classes / "Uninfected" / "broken.PNG").write_bytes(b"x")
+    (classes / "Uninfected" / "Thumbs.db").write_bytes(b"x")
+    (classes / "loose.png").write_bytes(cell(20))
+    for name in ("empty", "Él solo"):
+        (classes / name).mkdir()
+    (classes / "Él solo" / "só esta.JPG").write_bytes(cell(21))
+    found = survey({"train": read_classes(classes)}, bench.cache, passed_over(classes))
+    told = "\n".join(found.findings)
+    assert len(found.parts["train"]) == 13
+    for words in (
+        "3 classes",
+        "broken.PNG: This is not",
+        "loose.png",
+        "empty has no",
+        "imbalance",
+        "validated (1):\n  Él",
+    ):
+        assert words in told
+    assert "Thumbs" not in told
+
+
+def test_a_copy_in_another_format_never_lies_on_both_sides(classes, tmp_path, bench):
+    shutil.copytree(classes, tmp_path / "parts" / "Train")
+    (held := tmp_path / "parts" / "test" / "uninfected").mkdir(parents=True)
+    Image.open(classes / "Uninfected" / "C0_0.png").save(held / "copy.bmp")
+    shutil.copy(classes / "Uninfected" / "C1_2.png", tmp_path / "parts" / "Train" / "Uninfected" / "again.png")
+    found = survey(given_parts(tmp_path / "parts", None, None), bench.cache)
+    groups = {each.path.name: each.group for each in found.parts["train"] if each.label == "Uninfected"}
+    assert "C0_0.png" not in groups
+    assert groups["again.png"] == groups["C1_2.png"]
+    assert found.parts["test"][0].label == "Uninfected"
+    assert "a duplicate of a test image" in "".join(found.findings)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("path,label,group\nx/é 1.png,Café,A\nx/2.png,Café,B\nx/3.png,tea,B\n", "utf-8"),
+        (
+            "Photos\r\n\r\nClass;File name;Patient\r\nCafé;x\\É 1.PNG;a\r\n;;\r\n café ;./x/2.png;b\r\ntea;x/3.png;B",
+            "cp1252",
+        ),
+        ("image\tlabel\tgroup\nx/e\u0301 1.png\tCafé\ta\nx/2.png\tCafe\u0301\tb\nx/3.png\ttea\tb\n", "utf-16"),
+    ],
+)
+def test_a_table_of_labels_is_read_as_people_save_it(tmp_path, text, encoding):
+    (tmp_path / "x").mkdir()
+    for name in ("é 1", "2", "3"):
+        (tmp_path / "x" / f"{name}.png").touch()
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    for source in (tmp_path, tmp_path / "labels.csv"):
+        read = [(each.path.name, each.label, each.group) for each in read_classes(source)]
+        assert read == [("é 1.png", "Café", "a"), ("2.png", "Café", "b"), ("3.png", "tea", "b")]
+
+
+def test_a_table_with_a_group_in_two_parts_is_refused(tmp_path):
+    (tmp_path / "a.png").touch()
+    (tmp_path / "t.csv").write_text("path,label,group,split\na.png,x,P1,train\nb.png,x,p1,Test\n")
+    with pytest.raises(DataError, match=r"group p1 .* in both train and test"):
+        given_parts(tmp_path / "t.csv", None, None)
+
+
+def test_work_that_was_cut_short_goes_on_from_there(classes, tmp_path, monkeypatch):
+    monkeypatch.setattr(caching, "_MOST_AT_ONCE", 4)
+    paths, seen = sorted(classes.rglob("*.png")), []
+
+    def stop(doing, done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        caching.Cache(tmp_path / "a", report=stop).pixels(paths, (8, 8))
+    with next(tmp_path.glob("a/*.rows")).open("ab") as torn:
+        torn.write(b"half a row")
+    resumed = caching.Cache(tmp_path / "a", report=lambda _, done, total: seen.append(done)).pixels(paths, (8, 8))
+    assert seen == [8, 12]
+    assert np.array_equal(resumed[:], caching.Cache(tmp_path / "b").pixels(paths, (8, 8))[:])
 
 
 def test_marks_take_decimal_commas_and_any_letter_case(tmp_path):

@@ -45,10 +45,14 @@ def test_the_published_lists_divide_classes_wherever_their_folders_lie(data, tmp
     write(tmp_path, *(f"{part}/{each}/1.png" for each in names for part in ("train", "test")))
     parts = sizes(read_parts(tmp_path, data / "splits" / name))
     assert [list(classes.values()) for classes in parts.values()] == [[2] * count for count in counts]
+    if name != "cifar-fs":
+        assert sizes(read_parts(tmp_path, tmp_path / name.removesuffix("-fewshot"))) == parts
 
 
 def test_plain_folders_hold_whole_classes_out(tmp_path):
-    train, val = training_parts(write(tmp_path, *(f"{each}/1.jpg" for each in "abcdef")), None, 0.2, seed=0)
+    train, val = training_parts(
+        write(tmp_path, *(f"{each}/{n}.jpg" for each in "abcdef" for n in "12")), None, 0.2, seed=0
+    )
     assert (len(val), sorted([*train, *val])) == (2, list("abcdef"))
     with pytest.raises(DataError, match="It takes four"):
         training_parts(write(tmp_path / "a" / "few", "x/1.jpg", "y/1.jpg"), None, 0.2, seed=0)
@@ -77,11 +81,11 @@ def people(tmp_path_factory):
 
 @pytest.mark.parametrize("mean", ["ball", "tangent"])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_lowers_the_episodic_loss(people, tmp_path, kernel, mean):
+def test_every_kernel_lowers_the_episodic_loss(people, bench, kernel, mean):
     recipe = load_recipe(
         "fewshot-conv4", ["model.input_size=[16,16]", f"geometry.kernel={kernel}", f"episodes.mean={mean}"]
     )
-    task = FewShotTask(recipe, people, tmp_path, torch.device("cpu"))
+    task = FewShotTask(recipe, people, bench.cache)
     batch, optimiser = (
         [torch.tensor(task.batch([0], np.random.default_rng(0))[0])],
         torch.optim.Adam(task.model.parameters()),

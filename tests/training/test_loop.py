@@ -4,8 +4,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from curvelens.models.errors import RecipeError
 from curvelens.training import checkpoint, loop
-from curvelens.training.data.labelled import load_classes
+from curvelens.training.descent import learning_rate
+from curvelens.training.jobs import prepare_job
 from curvelens.training.recipe import load_recipe
+from curvelens.training.settings.common import Schedule
 from curvelens.training.tasks.classify import ClassifyTask
 from tests.pictures import write_classes
 
@@ -13,13 +15,13 @@ SMALL = ["model.input_size=[16, 16]", "schedule.batch_size=16", "schedule.epochs
 
 
 @pytest.fixture
-def train(tmp_path):
+def train(tmp_path, bench):
     cells = write_classes(tmp_path / "cells")
 
     def train(name, *overrides, report=lambda *_: None, task=ClassifyTask):
         recipe = load_recipe("malaria-cells", [*SMALL, *overrides])
-        torch.manual_seed(recipe.seed)
-        chosen = task(recipe, load_classes(recipe, cells, tmp_path / "cache"))
+        usual = prepare_job(recipe, cells, bench).stages[0].task
+        chosen = task(recipe, usual.classes, usual.net)
         loop.fit(chosen, recipe.schedule, tmp_path / name, seed=recipe.seed, device=torch.device("cpu"), report=report)
         return checkpoint.load(tmp_path / name)
 
@@ -58,3 +60,8 @@ def test_the_best_epoch_is_kept_and_each_is_logged(train, tmp_path):
 def test_a_run_that_diverges_stops(train):
     with pytest.raises(RecipeError, match="learning rate"):
         train("run.pt", "schedule.learning_rate=1e30")
+
+
+def test_the_rate_drops_at_its_shares_of_the_run():
+    schedule = Schedule(learning_rate=0.1, warmup_share=0, drops=(0.5, 0.75))
+    assert [learning_rate(schedule, at) for at in (0.1, 0.5, 0.9)] == pytest.approx([0.1, 0.01, 0.001])

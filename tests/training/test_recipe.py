@@ -1,13 +1,17 @@
 import pytest
 
 from curvelens.models.errors import RecipeError
+from curvelens.models.geometry.kernels import KERNELS
 from curvelens.training.recipe import built_in_recipes, load_recipe
 
 
-@pytest.mark.parametrize("name", built_in_recipes())
+@pytest.mark.parametrize("name", sorted(set(built_in_recipes()) - {"distil-teacher"}))
 def test_built_in_recipes_are_on_a_curved_space(name):
     recipe = load_recipe(name)
-    assert recipe.model.space == "sphere" if recipe.task in ("classify", "smear") else recipe.geometry.kernel == "rbf"
+    if hasattr(recipe.model, "space") and recipe.model.head != "kernel":
+        assert recipe.model.space == "sphere"
+    else:
+        assert KERNELS[recipe.geometry.kernel].space == "poincare"
 
 
 def test_overrides_are_typed():

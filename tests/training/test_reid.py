@@ -9,8 +9,9 @@ from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.nets.person import InstanceNorm
 from curvelens.training.recipe import load_recipe
-from curvelens.training.reid.people import Identities, training_crops
+from curvelens.training.reid.people import Identities, read_crops
 from curvelens.training.reid.ranking import Embedded, ranking_figures
+from curvelens.training.reid.splitting import survey_people, training_crops
 from curvelens.training.tasks.reid import ReidTask
 from tests.people import clustered, write_people
 from tests.processes import curvelens
@@ -39,13 +40,15 @@ def test_reranking_helps_where_people_have_many_crops():
     assert figures(crops, crops, rerank=True)["mAP"] > figures(crops, crops)["mAP"] + 0.05
 
 
-def test_validation_people_are_never_trained_on_and_the_test_part_is_never_read(tmp_path):
+def test_validation_people_are_never_trained_on_and_the_test_part_is_never_used(tmp_path, bench):
     write_people(tmp_path / "bounding_box_train", range(10), range(2))
     write_people(tmp_path / "query", range(20, 30), range(2))
-    train, val = ({crop.person for crop in part} for part in training_crops(tmp_path, 0.3, seed=0))
+    train, val = (
+        {crop.person for crop in part} for part in training_crops(survey_people(tmp_path, bench.cache)[1], 0.3, 0)
+    )
     assert (len(val), train & val, train | val) == (3, set(), {f"{who:04}" for who in range(1, 10)})
     with pytest.raises(DataError, match="a folder for each"):
-        training_crops(write_people(tmp_path / "flat", range(5), range(2), "{who}-{shot}.jpg"), 0.3, seed=0)
+        read_crops(write_people(tmp_path / "flat", range(5), range(2), "{who}-{shot}.jpg"))
 
 
 def test_instance_norm_is_the_same_in_training_and_in_serving():
@@ -55,9 +58,9 @@ def test_instance_norm_is_the_same_in_training_and_in_serving():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_trains_the_whole_encoder(tmp_path, kernel):
+def test_every_kernel_trains_the_whole_encoder(tmp_path, bench, kernel):
     recipe = load_recipe("reid", [*SMALL, f"geometry.kernel={kernel}", "loss.margin=1"])
-    task = ReidTask(recipe, write_people(tmp_path / "people", range(1, 7), range(3)), tmp_path / "cache")
+    task = ReidTask(recipe, write_people(tmp_path / "people", range(1, 7), range(3)), bench.cache)
     pixels, people = task.batch(np.arange(12), np.random.default_rng(0))
     assert np.unique(people, return_counts=True)[1].tolist() == [4, 4, 4]
     task.loss([torch.tensor(pixels), torch.tensor(people)], 0.5).backward()

@@ -3,8 +3,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from PIL import Image
-from scipy.io import savemat
 
 from curvelens.app import loading
 from curvelens.models.bundle.folder import Bundle
@@ -16,54 +14,11 @@ from curvelens.training.loop import fit
 from curvelens.training.recipe import load_recipe
 from curvelens.training.tasks.zeroshot import Material, ZeroShotTask
 from curvelens.training.zeroshot.measures import balancing_bias, zero_shot_figures
+from tests.flags import COLOURS, NAMES
 from tests.processes import curvelens
 
 CPU = torch.device("cpu")
-NAMES = ["red top", "green top", "blue top", "red bottom", "green bottom", "blue bottom"]
-COLOURS = np.random.default_rng(0).integers(20, 236, (60, 6))
 CLEAN = "class,a,b c\nx,1.5,0\ny,0,1\n"
-
-
-@pytest.fixture(scope="module")
-def feature_files(tmp_path_factory):
-    folder, rng, classes = tmp_path_factory.mktemp("awa"), np.random.default_rng(0), np.arange(50).repeat(20)
-    attributes = rng.random((50, 10)) ** 2
-    features = (attributes - 0.3)[classes] @ rng.standard_normal((10, 40)) + rng.normal(0, 0.2, (1000, 40))
-    places, held = np.arange(1, 1001), np.arange(1000) % 20 < 4
-    parts = {
-        "trainval": places[(classes < 40) & ~held],
-        "test_seen": places[(classes < 40) & held],
-        "test_unseen": places[classes >= 40],
-    }
-    names = np.array([[f"class {each}"] for each in range(50)], object)
-    savemat(folder / "res101.mat", {"features": features.T, "labels": classes[:, None] + 1})
-    savemat(
-        folder / "att_splits.mat",
-        {"att": attributes.T, "allclasses_names": names}
-        | {f"{part}_loc": each[:, None] for part, each in parts.items()},
-    )
-    return folder
-
-
-@pytest.fixture(scope="module")
-def flags(tmp_path_factory):
-    """In CUB's layout: each class is two colours, and its attributes say which."""
-    folder, rng = tmp_path_factory.mktemp("flags"), np.random.default_rng(1)
-    for each, colours in enumerate(COLOURS):
-        (folder / "images" / f"flag{each}").mkdir(parents=True)
-        for shot in range(8):
-            pixels = colours.reshape(2, 1, 3).repeat(16, 0).repeat(32, 1) + rng.integers(-15, 16, (32, 32, 3))
-            Image.fromarray(pixels.astype(np.uint8)).save(folder / "images" / f"flag{each}" / f"{each}_{shot}.png")
-    np.savetxt(folder / "class_attribute_labels_continuous.txt", COLOURS)
-    lists = {
-        "classes": [f"{each + 1} flag{each}" for each in range(60)],
-        "attributes": [f"{place + 1} {name}" for place, name in enumerate(NAMES)],
-        "testclasses": [f"flag{each}" for each in range(50, 60)],
-        "test_seen_PS": [f"flag{each}/{each}_0.jpg {each}" for each in range(50)],
-    }
-    for name, lines in lists.items():
-        (folder / f"{name}.txt").write_text("\n".join(lines))
-    return folder
 
 
 def test_the_bias_undoes_a_lead_and_the_figures_are_means_over_classes():
@@ -76,7 +31,7 @@ def test_the_bias_undoes_a_lead_and_the_figures_are_means_over_classes():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_path, kernel):
+def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_path, bench, kernel):
     recipe = load_recipe(
         "zeroshot",
         [
@@ -87,7 +42,7 @@ def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_pat
             "schedule.learning_rate=0.01",
         ],
     )
-    task = ZeroShotTask(recipe, material := Material.read(recipe, feature_files, tmp_path, CPU), trial=True)
+    task = ZeroShotTask(recipe, material := Material.read(recipe, feature_files, bench.cache), trial=True)
     fit(task, recipe.schedule, tmp_path / "run.pt", seed=0, device=CPU, report=lambda *_: None)
     assert (material.classes.max(), len(material.classes)) == (39, 640)
     assert task.validate()["harmonic mean"] > 0.7

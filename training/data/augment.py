@@ -12,7 +12,18 @@ _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
 
 
 def augment(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
-    return recolour(reframe(image, settings, rng), settings.colour, rng)
+    image = reframe(shift(image, settings.shift, rng), settings, rng)
+    return recolour(image, settings.colour, rng) if settings.colour else image
+
+
+def shift(image: Pixels, share: float, rng: Generator) -> Pixels:
+    """By whole pixels, mirroring the edge."""
+    height, width = image.shape[:2]
+    if not (most := round(share * min(height, width))):
+        return image
+    top, left = divmod(int(rng.random() * (2 * most + 1) ** 2), 2 * most + 1)
+    padded = cv2.copyMakeBorder(image, most, most, most, most, cv2.BORDER_REFLECT)
+    return np.asarray(padded[top : top + height, left : left + width], np.uint8)
 
 
 def reframe(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
@@ -20,6 +31,8 @@ def reframe(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
     height, width = image.shape[:2]
     if settings.mirror and rng.random() < 0.5:
         image = image[:, ::-1]
+    if not (settings.zoom or settings.rotate):
+        return np.ascontiguousarray(image)
     if rng.random() < 0.5:
         quarter_turns = int(rng.integers(4)) * (1 if height == width else 2) if settings.rotate else 0
         return np.ascontiguousarray(np.rot90(image, quarter_turns))

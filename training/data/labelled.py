@@ -1,26 +1,56 @@
-"""The training and validation images that a recipe names, decoded and labelled."""
+"""The training and validation images that a recipe names, read and labelled."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.decode import Pixels
-from curvelens.training.data.arrays import decoded
-from curvelens.training.data.folders import Example, Parts, given_parts, hold_out, read_classes
+from curvelens.models.images.sources import find_images
+from curvelens.training.data.cache import Cache
+from curvelens.training.data.examples import Example, Parts, hold_out
+from curvelens.training.data.folders import given_parts, group_of, passed_over, read_classes
+from curvelens.training.data.label_tables import listed_images
+from curvelens.training.data.rows import Rows
+from curvelens.training.data.survey import Survey, survey
 from curvelens.training.settings.classify import ClassifyRecipe
+
+Reader = Callable[[Sequence[Path]], Rows]
+"""Gives pixels, or a frozen backbone's features."""
 
 
 @dataclass(frozen=True)
 class LabelledImages:
-    pixels: Pixels
+    paths: list[Path]
+    inputs: Rows
     labels: NDArray[np.int64]
-    groups: NDArray[np.str_]
+    groups: NDArray[np.int64]
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @classmethod
+    def of(
+        cls, examples: Sequence[Example], names: Sequence[str], pool: Sequence[Path], rows: Rows
+    ) -> "LabelledImages":
+        """`rows` were made from `pool`."""
+        row_of = {pool[place]: row for row, place in enumerate(rows.places.tolist())}
+        label_of, group_of = {name: place for place, name in enumerate(names)}, dict[str, int]()
+        kept = [example for example in examples if example.path in row_of]
+        return cls(
+            [example.path for example in kept],
+            rows.subset(np.array([row_of[example.path] for example in kept], np.intp)),
+            np.array([label_of[example.label] for example in kept], np.int64),
+            np.array([group_of.setdefault(example.group, len(group_of)) for example in kept], np.int64),
+        )
+
+    def joined(self, other: "LabelledImages") -> "LabelledImages":
+        """Of two parts of one pool."""
+        inputs = replace(self.inputs, places=np.r_[self.inputs.places, other.inputs.places])
+        groups = np.r_[self.groups, other.groups + len(self)]
+        return LabelledImages(self.paths + other.paths, inputs, np.r_[self.labels, other.labels], groups)
 
 
 @dataclass(frozen=True)
@@ -30,34 +60,47 @@ class Classes:
     val: LabelledImages
 
 
-def split(recipe: ClassifyRecipe, root: Path) -> Parts:
+def survey_classes(recipe: ClassifyRecipe, root: Path, cache: Cache) -> Survey:
+    data, source = recipe.data, root / recipe.data.classes
+
+    def look() -> Survey:
+        parts = given_parts(source, data.group_pattern, data.splits and root / data.splits)
+        if parts is not None and "train" not in parts:
+            raise DataError(f"{source} has no training part.")
+        if parts is None and recipe.task == "distil" and not listed_images(source):
+            paths = find_images([source])  # A teacher needs no labels.
+            return survey(
+                {"train": [Example(path, path.parent.name, group_of(path, data.group_pattern)) for path in paths]},
+                cache,
+            )
+        return survey(parts or {"train": read_classes(source, data.group_pattern)}, cache, passed_over(source))
+
+    return cache.remember((source, data.group_pattern, data.splits, recipe.task), look)
+
+
+def split(recipe: ClassifyRecipe, found: Survey) -> Parts:
     """The data's own split where it has one. What is missing is drawn by group, from the recipe's seed."""
-    data, folder = recipe.data, root / recipe.data.classes
-    parts = given_parts(folder, data.group_pattern, data.splits and root / data.splits)
-    if parts is None:
-        rest, test = hold_out(read_classes(folder, data.group_pattern), data.test_share, recipe.seed)
-        parts = {"train": rest, "test": test}
-    if "train" not in parts:
-        raise DataError(f"{folder} has no training part.")
-    if "val" not in parts:
-        parts["train"], parts["val"] = hold_out(parts["train"], data.val_share, recipe.seed)
+    parts = dict(found.parts)
+    seed = recipe.data.split_seed(recipe.seed)
+    if set(parts) == {"train"}:
+        parts["train"], parts["test"] = hold_out(parts["train"], recipe.data.test_share, seed)
+    if not parts.get("val"):
+        parts["train"], parts["val"] = hold_out(parts["train"], recipe.data.val_share, seed)
     return parts
 
 
-def load_classes(recipe: ClassifyRecipe, root: Path, cache: Path) -> Classes:
-    parts = split(recipe, root)
-    names = tuple(sorted({example.label for example in parts["train"]}, key=str.casefold))
-    if len(names) < 2:
-        raise DataError(f"Training needs at least two classes, and {root} has only {names[0]}.")
+def class_names(found: Survey) -> tuple[str, ...]:
+    return tuple(sorted({example.label for example in found.parts["train"]}, key=lambda name: (name.casefold(), name)))
+
+
+def load_classes(recipe: ClassifyRecipe, found: Survey, read: Reader, *, fewest: int = 2) -> Classes:
+    parts = split(recipe, found)
+    names = class_names(found)
+    if len(names) < fewest:
+        raise DataError(f"Training needs at least two classes with readable images, and the data has {len(names)}.")
     if unseen := {example.label for example in parts["val"]} - set(names):
         raise DataError(f"The class {min(unseen)} is in the validation part but not in the training part.")
-
-    def load(examples: list[Example]) -> LabelledImages:
-        pixels, places = decoded([example.path for example in examples], recipe.model.input_size, cache)
-        kept = [examples[place] for place in places]
-        labels = np.array([names.index(example.label) for example in kept], dtype=np.int64)
-        return LabelledImages(pixels, labels, np.array([example.group for example in kept]))
-
-    if not parts["val"] or not len(val := load(parts["val"])) or len(train := load(parts["train"])) < 2:
-        raise DataError(f"{root} has too few readable images, or groups, to hold some out for validation.")
-    return Classes(names, train, val)
+    if not parts["val"] or len(parts["train"]) < 2:
+        raise DataError("The data has too few different images, or groups, to hold some out for validation.")
+    rows = read(found.pool)
+    return Classes(names, *(LabelledImages.of(parts[part], names, found.pool, rows) for part in ("train", "val")))

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from curvelens.models.bundle.manifest import Figure
 from curvelens.models.errors import DataError
 from curvelens.serving.results import Classification, Failure
-from curvelens.training.data.folders import Example
+from curvelens.training.data.examples import Example
 from curvelens.training.evaluation.intervals import resampled, share
 
 REFUSED = "(refused)"
@@ -27,9 +27,10 @@ class Evaluation(BaseModel):
 def true_labels(labels: Sequence[str], examples: Sequence[Example]) -> NDArray[np.int64]:
     """Each example's place among the model's labels. A folder's letter case does not matter."""
     places = {label.casefold(): place for place, label in enumerate(labels)}
+    exact = {label: place for place, label in enumerate(labels)}
     if strangers := {example.label for example in examples if example.label.casefold() not in places}:
         raise DataError(f"The folder {min(strangers)} is none of the model's labels: {', '.join(labels)}.")
-    return np.array([places[example.label.casefold()] for example in examples], np.int64)
+    return np.array([exact.get(example.label, places[example.label.casefold()]) for example in examples], np.int64)
 
 
 def evaluate_classes(
@@ -66,7 +67,7 @@ def classification_figures(
     truth: NDArray[np.int64],
     predicted: NDArray[np.int64],
     probabilities: NDArray[np.float32],
-    groups: NDArray[np.str_],
+    groups: NDArray[np.str_] | NDArray[np.int64],
 ) -> tuple[Figure, ...]:
     """With two labels, the first is the positive one. A refused image is predicted as -1."""
     _, group = np.unique(groups, return_inverse=True)

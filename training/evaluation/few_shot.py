@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.arrays import unit
 from curvelens.serving.results import Embedding, Embeddings, Failure, ModelInfo
-from curvelens.training.data.folders import Part, read_classes
+from curvelens.training.data.examples import Part
+from curvelens.training.data.folders import read_classes
 from curvelens.training.evaluation.classification import Evaluation
 from curvelens.training.evaluation.embedding import Embed, embed_files
 from curvelens.training.evaluation.intervals import share

@@ -33,7 +33,7 @@ class PeopleTrial:
         if parts and "gallery" not in parts:
             raise DataError(f"{data} has no gallery or test part. To score one of its folders, name that folder.")
         self._kernel, self._rerank = kernel, rerank
-        self._gallery = _embedded(read_crops(parts.get("gallery", data)), embed)
+        self._gallery = _embedded(read_crops(parts.get("gallery", data), "test"), embed)
         self._queries = _embedded(read_crops(parts["query"]), embed) if "query" in parts else self._gallery
 
     def evaluation(self) -> Evaluation:

@@ -15,8 +15,9 @@ from curvelens.models.bundle.folder import file_hash, write_manifest
 from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manifest
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.models.images.decode import Pixels
+from curvelens.models.images.decode import Pixels, load_pixels
 from curvelens.models.nets.learned_kernel import Geometry
+from curvelens.training.data.rows import Inputs, evenly
 from curvelens.training.export import int8
 from curvelens.training.export.graph import check_parity, export_graph, save_halved
 from curvelens.training.loop import Task
@@ -37,14 +38,18 @@ def training_images(task: Task, seed: int) -> Pixels:
     return task.batch(rng.permutation(task.epoch_size)[:_CALIBRATION_IMAGES], rng)[0]
 
 
+def some_images(paths: Sequence[Path], size: tuple[int, int], most: int = 128) -> Pixels:
+    return np.stack([load_pixels(path.read_bytes(), size) for path in paths[:: -(-len(paths) // most)]])
+
+
 def write_encoder(
-    model: nn.Module, outputs: Sequence[str], images: Pixels, val: Pixels, judge: int8.Judge, folder: Path
+    model: nn.Module, outputs: Sequence[str], images: Pixels, val: Inputs, judge: int8.Judge, folder: Path
 ) -> GraphFiles:
     """`images` set the scales of the int8 graph, and `val` decides whether it is kept."""
     graph, files = export_graph(model, images[0], outputs), ENCODER_FILES
     save_halved(graph, folder / files.float_graph)
     plain = Session(folder / files.float_graph)
-    check_parity(model, plain, val[:: max(1, len(val) // 32)])
+    check_parity(model, plain, evenly(val, 32))
 
     int8.quantise(graph, images, quantised := folder / str(files.int8_graph))
     if reason := int8.reason_to_drop(quantised, plain, val, judge):
@@ -85,10 +90,15 @@ def described_kernel(kernel: Kernel, geometry: Geometry) -> dict[str, Any]:
 
 def seal(folder: Path, recipe: Recipe, **described: Any) -> None:
     """Write the manifest, once every other file is there."""
+    settings = recipe.model_dump(mode="json", exclude={"card": True, "data": {"splits"}}, exclude_none=True)
+    # A folder's path says more of the machine than of the model.
+    for section, key in ((settings, "start_from"), (settings.get("teacher", {}), "model")):
+        if key in section:
+            section[key] = Path(section[key]).name
     manifest = Manifest(
         input_size=recipe.model.input_size,
         card=recipe.card,
-        recipe=recipe.model_dump(mode="json", exclude={"card": True, "data": {"splits"}}, exclude_none=True),
+        recipe=settings,
         files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
         **described,
     )

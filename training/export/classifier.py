@@ -1,18 +1,33 @@
 """Writing a classifier, and its cell finder if it has one, as a bundle."""
 
+import shutil
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 
-from curvelens.models.bundle.manifest import GraphFiles
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.bundle.manifest import Figure, GraphFiles
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.geometry.cell_maps import pad_field
+from curvelens.models.nets.learned_kernel import KernelClasses
 from curvelens.serving.smears.scoring import score_cells
 from curvelens.training.evaluation.classification import classification_figures
 from curvelens.training.export import calibration
-from curvelens.training.export.bundle import seal, served_session, training_images, write_encoder, write_reference
+from curvelens.training.export.borrowing import find_loan, write_borrowing_encoder
+from curvelens.training.export.bundle import (
+    described_kernel,
+    readable_kernel,
+    seal,
+    served_session,
+    some_images,
+    training_images,
+    write_encoder,
+    write_reference,
+)
 from curvelens.training.export.graph import check_parity, export_graph, run_all, save_halved
 from curvelens.training.tasks.cells import CellTask
 from curvelens.training.tasks.classify import ClassifyTask
@@ -20,39 +35,89 @@ from curvelens.training.tasks.finder import FinderTask
 
 _MOST_ACCURACY_LOST = 0.002
 _LEAST_AGREEMENT = 0.98
+_MOST_CHECKED = 100  # Through a transformer, at a few images a second.
 
 
-def write_classifier(task: ClassifyTask, finder: FinderTask | None, folder: Path) -> None:
-    model, architecture, val = task.model, task.recipe.model, task.classes.val
-    model.temperature.fill_(calibration.fit_temperature(task.logits(val.pixels)[:, : model.labels], val.labels))
-    judge = partial(harm_to_labels, val.labels)
-    encoder = write_encoder(
-        model, model.output_names, training_images(task, task.recipe.seed), val.pixels, judge, folder
-    )
-    session = served_session(encoder, folder)
-    outputs = run_all(session, val.pixels)
-    predicted = outputs["probabilities"].argmax(axis=1)
-    threshold = smear = None
-    if isinstance(task, CellTask) and finder:
-        crops, infected = task.field_cells
-        log_odds, familiarity = score_cells(session, crops)
-        threshold = calibration.familiarity_threshold(np.concatenate([outputs["familiarity"], familiarity]))
-        smear = calibration.smear_settings(_write_finder(finder, folder), log_odds, infected)
-        predicted[outputs["familiarity"] < threshold] = -1
-
-    figures = classification_figures(task.classes.names, val.labels, predicted, outputs["probabilities"], val.groups)
+def write_classifier(trial: ClassifyTask, final: ClassifyTask, folder: Path) -> None:
+    """`final` is `trial` itself, or its twin that has learned from the validation images too."""
+    _calibrate(trial)
+    final.net.temperature.copy_(trial.net.temperature)
+    described, val = _write_graphs(final, folder), trial.classes.val
+    if final is trial and "backbone" not in described and not trial.recipe.model.frozen:
+        probabilities = run_all(served_session(described["encoder"], folder), val.inputs)["probabilities"]
+    else:
+        probabilities = softmax(trial.logits(val.inputs) / trial.net.temperature.item(), axis=1)
+    title = "validation images" if final is trial else "validation images, before they were learned from too"
     seal(
-        folder,
-        task.recipe,
-        space=architecture.space,
-        kernel="cosine" if architecture.space == "sphere" or architecture.ranks_by_direction else "euclidean",
-        metric="ip" if architecture.ranks_by_direction else "l2",
-        labels=task.classes.names,
-        encoder=encoder,
-        familiarity_threshold=threshold,
-        smear=smear,
-        figures={"validation images": figures},
+        folder, final.recipe, figures={title: _figures(trial, probabilities.argmax(axis=1), probabilities)}, **described
     )
+
+
+def write_smear_reader(task: CellTask, finder: FinderTask, folder: Path) -> None:
+    _calibrate(task)
+    described = _write_graphs(task, folder)
+    session, (crops, infected) = served_session(described["encoder"], folder), task.field_cells
+    outputs, (log_odds, familiarity) = run_all(session, task.classes.val.inputs), score_cells(session, crops)
+    threshold = calibration.familiarity_threshold(np.concatenate([outputs["familiarity"], familiarity]))
+    smear = calibration.smear_settings(_write_finder(finder, folder), log_odds, infected)
+    _seal_refusing(task, outputs, threshold, folder, smear=smear, **described)
+
+
+def write_corrected(task: ClassifyTask, parent: Bundle, folder: Path) -> None:
+    """Corrected cells are no fair sample of a slide, so the finder, the temperature and the thresholds stay."""
+    described, its = _write_graphs(task, folder), parent.manifest
+    for file in (its.smear.finder.float_graph, its.smear.finder.reference) if its.smear else ():
+        shutil.copyfile(parent.path(file), folder / file)
+    outputs = run_all(served_session(described["encoder"], folder), task.classes.val.inputs)
+    _seal_refusing(task, outputs, its.familiarity_threshold or 0, folder, smear=its.smear, **described)
+
+
+def _calibrate(task: ClassifyTask) -> None:
+    val = task.classes.val
+    task.net.temperature.fill_(calibration.fit_temperature(task.logits(val.inputs)[:, : task.net.labels], val.labels))
+
+
+def _write_graphs(task: ClassifyTask, folder: Path) -> dict[str, Any]:
+    """What the manifest says of them."""
+    net, recipe, val = task.net.cpu().eval(), task.recipe, task.classes.val
+    described = _described_space(task) | {"labels": task.classes.names}
+    loan = find_loan(net.backbone, pretrained=recipe.model.pretrained)
+    if not (loan or recipe.model.frozen):
+        images, judge = training_images(task, recipe.seed), partial(harm_to_labels, val.labels)
+        return described | {"encoder": write_encoder(net, net.output_names, images, val.inputs, judge, folder)}
+    images = some_images(val.paths, recipe.model.input_size, _MOST_CHECKED)
+    judge = partial(harm_to_labels, val.labels[:: -(-len(val) // _MOST_CHECKED)])
+    if loan:
+        files = write_borrowing_encoder(net, net.output_names, loan, images, judge, folder)
+        return described | {"encoder": files, "backbone": loan.backbone}
+    scales = some_images(task.classes.train.paths, recipe.model.input_size)
+    return described | {"encoder": write_encoder(net, net.output_names, scales, images, judge, folder)}
+
+
+def _described_space(task: ClassifyTask) -> dict[str, Any]:
+    architecture, head = task.recipe.model, task.net.head
+    if isinstance(head, KernelClasses):
+        kernel = head.space.fixed_kernel
+        points = kernel.points(task.vectors(task.classes.val.inputs))
+        return described_kernel(readable_kernel(kernel, points), task.recipe.geometry)
+    return {
+        "space": architecture.space,
+        "kernel": "cosine" if architecture.space == "sphere" or architecture.ranks_by_direction else "euclidean",
+        "metric": "ip" if architecture.ranks_by_direction else "l2",
+    }
+
+
+def _seal_refusing(task: ClassifyTask, outputs: Outputs, threshold: float, folder: Path, **described: Any) -> None:
+    predicted = np.where(outputs["familiarity"] < threshold, -1, outputs["probabilities"].argmax(axis=1))
+    figures = {"validation images": _figures(task, predicted, outputs["probabilities"])}
+    seal(folder, task.recipe, familiarity_threshold=threshold, figures=figures, **described)
+
+
+def _figures(
+    task: ClassifyTask, predicted: NDArray[np.int64], probabilities: NDArray[np.float32]
+) -> tuple[Figure, ...]:
+    val = task.classes.val
+    return classification_figures(task.classes.names, val.labels, predicted, probabilities, val.groups)
 
 
 def harm_to_labels(labels: NDArray[np.int64], quantised: Outputs, plain: Outputs) -> str | None:

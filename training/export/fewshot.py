@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from curvelens.models.bundle.runtime import Outputs
-from curvelens.models.images.decode import load_pixels
-from curvelens.models.nets.few_shot import FewShotArchitecture, FewShotEncoder, FrozenHead
+from curvelens.models.nets.extractor import Features
+from curvelens.models.nets.few_shot import FewShotEncoder, FrozenHead
 from curvelens.training.export import int8
-from curvelens.training.export.borrowing import published_weights, write_borrowing_encoder
-from curvelens.training.export.bundle import described_kernel, readable_kernel, seal, write_encoder
+from curvelens.training.export.borrowing import find_loan, write_borrowing_encoder
+from curvelens.training.export.bundle import described_kernel, readable_kernel, seal, some_images, write_encoder
 from curvelens.training.fewshot.episodes import accuracies, cosine_prototypes, mean_figure
 from curvelens.training.tasks.fewshot import FewShotTask
 
@@ -29,10 +27,10 @@ def write_few_shot(task: FewShotTask, folder: Path) -> None:
     for name, subject in task.val.items():
         measured = [mean_figure("accuracy", task.accuracies(subject))]
         if isinstance(head, FrozenHead):
-            control = accuracies(cosine_prototypes, subject.inputs[:, : head.subject_size], task.episodes(subject))
+            control = accuracies(cosine_prototypes, subject.inputs[:][:, : head.subject_size], task.episodes(subject))
             measured.append(mean_figure("with cosine prototypes and no head", control))
         figures[f"1-shot and {recipe.episodes.shots}-shot validation episodes of {name}"] = tuple(measured)
-    kernel = readable_kernel(task.encoder.space.fixed_kernel, task.points(task.train))
+    kernel = readable_kernel(task.encoder.space.fixed_kernel, task.points(task.val["held-out classes"]))
     paths = [path for subject in task.val.values() for path in subject.paths]
     described = write_few_shot_encoder(task.encoder, recipe.model, paths, folder) | described_kernel(
         kernel, recipe.geometry
@@ -41,16 +39,14 @@ def write_few_shot(task: FewShotTask, folder: Path) -> None:
 
 
 def write_few_shot_encoder(
-    encoder: FewShotEncoder, architecture: FewShotArchitecture, paths: Sequence[Path], folder: Path
+    encoder: FewShotEncoder, architecture: Features, paths: Sequence[Path], folder: Path
 ) -> dict[str, Any]:
     """What the manifest says of it."""
-    some = paths[:: -(-len(paths) // _IMAGES_CHECKED)]
-    images = np.stack([load_pixels(path.read_bytes(), architecture.input_size) for path in some])
-    encoder.cpu().eval()
-    if architecture.frozen and architecture.pretrained and (published := published_weights(encoder)):
-        files = write_borrowing_encoder(encoder, published[1], images, _harm, folder)
-        return {"encoder": files, "backbone": published[0]}
-    return {"encoder": write_encoder(encoder, encoder.output_names, images, images, _harm, folder)}
+    images, outputs = some_images(paths, architecture.input_size, _IMAGES_CHECKED), encoder.output_names
+    if loan := find_loan(encoder.cpu().eval().backbone, pretrained=architecture.pretrained):
+        files = write_borrowing_encoder(encoder, outputs, loan, images, harm_to_directions, folder)
+        return {"encoder": files, "backbone": loan.backbone}
+    return {"encoder": write_encoder(encoder, outputs, images, images, harm_to_directions, folder)}
 
 
 def _keep_only_if_it_helps(task: FewShotTask, head: FrozenHead) -> None:
@@ -62,5 +58,5 @@ def _keep_only_if_it_helps(task: FewShotTask, head: FrozenHead) -> None:
         head.load_state_dict(weights)
 
 
-def _harm(quantised: Outputs, plain: Outputs) -> str | None:
+def harm_to_directions(quantised: Outputs, plain: Outputs) -> str | None:
     return int8.reason_if_turned(quantised["embedding"], plain["embedding"])

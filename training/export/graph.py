@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from curvelens.models.bundle.assembly import HALVED
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.errors import ExportError
-from curvelens.models.images.decode import Pixels
+from curvelens.training.data.rows import Inputs, in_batches
 
 _TOLERANCE = 0.02
 """Storing the weights in half precision moves an output by about a tenth of this."""
@@ -82,6 +82,6 @@ def check_parity(module: nn.Module, session: Session, images: NDArray[Any]) -> N
                 raise ExportError(f"The graph's {name} differs from torch by {gap:.3g} in a batch of {len(batch)}.")
 
 
-def run_all(session: Session, images: Pixels) -> Outputs:
-    batches = [session.run(np.ascontiguousarray(images[start : start + 64])) for start in range(0, len(images), 64)]
+def run_all(session: Session, images: Inputs) -> Outputs:
+    batches = list(map(session.run, in_batches(images, 32)))
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

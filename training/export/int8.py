@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.geometry.arrays import unit
 from curvelens.models.images.decode import Pixels
+from curvelens.training.data.rows import Inputs
 from curvelens.training.export.graph import run_all
 
 Judge = Callable[[Outputs, Outputs], str | None]
@@ -49,7 +50,7 @@ def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
         )
 
 
-def reason_to_drop(int8: Path, plain: Session, images: Pixels, judge: Judge) -> str | None:
+def reason_to_drop(int8: Path, plain: Session, images: Inputs, judge: Judge) -> str | None:
     with tempfile.TemporaryDirectory() as scratch:
         session = Session(int8, optimised_to=Path(scratch, "optimised.onnx"))
         operators = Counter(node.op_type for node in onnx.load(Path(scratch, "optimised.onnx")).graph.node)

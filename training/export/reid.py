@@ -16,6 +16,7 @@ from curvelens.training.export.bundle import (
     readable_kernel,
     seal,
     served_session,
+    some_images,
     training_images,
     write_encoder,
 )
@@ -31,16 +32,17 @@ _MOST_CROPS_PAIRED = 3000
 
 def write_reid(task: ReidTask, folder: Path) -> None:
     whiten(task)
-    recipe, val, space = task.recipe, task.val, task.model.space
+    recipe, val, space = task.recipe, task.val, task.net.space
     judge = partial(_harm_to_ranking, space.fixed_kernel, val)
-    images = training_images(task, recipe.seed)
-    encoder = write_encoder(task.model, task.model.output_names, images, task.val_pixels, judge, folder)
+    frozen = recipe.model.frozen
+    images = some_images(task.train_paths, recipe.model.input_size) if frozen else training_images(task, recipe.seed)
+    encoder = write_encoder(task.net.cpu().eval(), task.net.output_names, images, task.val_pixels, judge, folder)
     session = served_session(encoder, folder)
     plain, shifted = (
         Embedded(run_all(session, pixels)["embedding"], val) for pixels in (task.val_pixels, task.shifted_val_pixels)
     )
     kernel = readable_kernel(space.fixed_kernel, space.fixed_kernel.restore(plain.embeddings))
-    clipped = share("clipped share", task.clipped(task.val_pixels), np.ones(len(task.val_pixels)))
+    clipped = share("clipped share", task.clipped(), np.ones(len(task.val_pixels)))
     seal(
         folder,
         recipe,

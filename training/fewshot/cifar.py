@@ -1,5 +1,7 @@
 """The twenty superclasses of CIFAR-100 (Krizhevsky 2009), by which FC100 divides it."""
 
+from curvelens.training.data.examples import Part
+
 SUPERCLASSES = {
     "aquatic_mammals": ["beaver", "dolphin", "otter", "seal", "whale"],
     "fish": ["aquarium_fish", "flatfish", "ray", "shark", "trout"],
@@ -22,3 +24,8 @@ SUPERCLASSES = {
     "vehicles_1": ["bicycle", "bus", "motorcycle", "pickup_truck", "train"],
     "vehicles_2": ["lawn_mower", "rocket", "streetcar", "tank", "tractor"],
 }
+
+_VAL = ["large_carnivores", "large_omnivores_and_herbivores", "non-insect_invertebrates", "small_mammals"]
+_TEST = ["aquatic_mammals", "insects", "medium_mammals", "people"]
+FC100: dict[Part, list[str]] = {"train": sorted(SUPERCLASSES.keys() - {*_VAL, *_TEST}), "val": _VAL, "test": _TEST}
+"""Oreshkin et al. 2018."""

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.bundle.manifest import Figure
 from curvelens.models.errors import DataError
-from curvelens.models.geometry.kernels import Cosine, Kernel
+from curvelens.models.geometry.kernels import Cosine, Kernel, Mean
 from curvelens.serving.galleries.classes import machines
 from curvelens.serving.galleries.classes.machines import Classes, Examples, Points, Prototypes, Scores
 
@@ -31,6 +31,16 @@ def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
     def scores(points: Points, classes: Classes, queries: Points) -> Scores:
         examples = Examples(kernel, points, classes, detail_from)
         return machines.build(examples, machines.choose(examples)).scores(queries)
+
+    return scores
+
+
+def by_prototypes(kernel: Kernel, mean: Mean) -> Scorer:
+    """As the papers classify. Every class must have as many examples as the others."""
+
+    def scores(points: Points, classes: Classes, queries: Points) -> Scores:
+        prototypes: Points = kernel.mean(points.reshape(classes[-1] + 1, -1, points.shape[1]), mean)
+        return np.asarray(kernel.logits(queries, prototypes), np.float64)
 
     return scores
 

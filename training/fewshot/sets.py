@@ -6,15 +6,17 @@ FC100 have lists of each part's classes, whose folders may then lie at any depth
 
 import json
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import find_images, subfolders
-from curvelens.serving.spreadsheets.reading import read_table, read_text
-from curvelens.training.data.folders import Example, Part, given_parts, read_classes
-from curvelens.training.fewshot.cifar import SUPERCLASSES
+from curvelens.models.images.sources import find_images
+from curvelens.serving.spreadsheets.reading import read_text
+from curvelens.training.data.examples import Example, Part
+from curvelens.training.data.folders import given_parts, read_classes
+from curvelens.training.fewshot.cifar import FC100, SUPERCLASSES
 
 Classes = dict[str, list[Path]]
 
@@ -25,9 +27,7 @@ def read_parts(data: Path, splits: Path | None) -> dict[Part, Classes] | None:
     """None for plain class folders, which come with no split."""
     if splits:
         return _by_lists(data, splits)
-    if tables := {part: table for part in _PARTS if (table := data / f"{part}.csv").is_file()}:
-        return {part: _by_table(table, data / "images") for part, table in tables.items()}
-    if any(folder.name.lower() == "train" for folder in subfolders(data)) and (parts := given_parts(data, None, None)):
+    if parts := given_parts(data, None, None):
         return {part: by_class(examples) for part, examples in parts.items()}
     return None
 
@@ -42,15 +42,17 @@ def read_part(data: Path, splits: Path | None, part: Part) -> Classes:
 
 
 def training_parts(data: Path, splits: Path | None, val_share: float, seed: int) -> tuple[Classes, Classes]:
-    """With no validation part, some whole classes are held out."""
+    """With no validation classes of their own, some whole classes are held out."""
     parts = read_parts(data, splits) or {}
     train = read_part(data, splits, "train")
-    if "val" in parts:
+    if "val" in parts and not parts["val"].keys() & train.keys():
         return train, parts["val"]
-    if len(train) < 4:
-        raise DataError(f"{data} has {len(train)} classes. It takes four, to train on some and choose on the others.")
-    count = min(max(2, round(val_share * len(train))), len(train) - 2)
-    held = set(np.random.default_rng(seed).permutation(sorted(train))[:count])
+    train = {name: [*paths, *parts.get("val", {}).get(name, ())] for name, paths in train.items()}
+    if len(usable := sorted(name for name, paths in train.items() if len(paths) > 1)) < 4:
+        needed = "It takes four, to train on some and choose on the others."
+        raise DataError(f"{data} has {len(usable)} classes with more than one image. {needed}")
+    count = min(max(2, round(val_share * len(usable))), len(usable) - 2)
+    held = set(np.random.default_rng(seed).permutation(usable)[:count])
     return {name: train[name] for name in train if name not in held}, {
         name: train[name] for name in train if name in held
     }
@@ -76,29 +78,31 @@ def class_folders(data: Path) -> Classes:
     return by_class([Example(path, path.parent.name, "") for path in find_images([data])])
 
 
-def _by_table(table: Path, images: Path) -> Classes:
-    rows = read_table(table, {"filename": ("file", "path", "image"), "label": ("class",)})
-    return by_class([Example(images / row["filename"], row["label"], "") for row in rows])
-
-
 def _by_lists(data: Path, splits: Path) -> dict[Part, Classes]:
     found = class_folders(data)
-    lists = {
-        part: file for part in _PARTS for suffix in ("json", "txt") if (file := splits / f"{part}.{suffix}").is_file()
-    }
-    if not lists:
-        raise DataError(f"{splits} has no list of classes, such as train.json or test.txt.")
     parts: dict[Part, Classes] = {}
-    for part, file in lists.items():
-        names = [
-            each for name in _listed(file) for each in ([name] if name in found else SUPERCLASSES.get(name, [name]))
-        ]
+    for part, listed in _lists(splits, sorted(found)).items():
+        names = [each for name in listed for each in ([name] if name in found else SUPERCLASSES.get(name, [name]))]
         if missing := [name for name in names if name not in found]:
-            raise DataError(f"{file} lists the class {missing[0]}, and {data} has no folder of that name.")
+            raise DataError(f"{splits.name} lists the class {missing[0]}, and {data} has no folder of that name.")
         if twice := [name for name in names for other in parts.values() if name in other]:
             raise DataError(f"The class {twice[0]} is in {part} and in another part.")
         parts[part] = {name: found[name] for name in names}
     return parts
+
+
+def _lists(splits: Path, found: list[str]) -> Mapping[Part, Sequence[str]]:
+    """The usual splits `fc100` and `cub` need no folder."""
+    if splits.name == "fc100" and not splits.exists():
+        return FC100
+    if splits.name == "cub" and not splits.exists():
+        return {"train": found[::2], "val": found[1::4], "test": found[3::4]}
+    files = {
+        part: file for part in _PARTS for suffix in ("json", "txt") if (file := splits / f"{part}.{suffix}").is_file()
+    }
+    if not files:
+        raise DataError(f"{splits} has no list of classes, such as train.json or test.txt.")
+    return {part: _listed(file) for part, file in files.items()}
 
 
 def _listed(file: Path) -> list[str]:

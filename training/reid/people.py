@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.decode import Pixels
 from curvelens.models.images.sources import find_images, subfolders
-from curvelens.serving.galleries.file_names import read_names
-from curvelens.training.data.arrays import decoded
+from curvelens.serving.galleries.file_names import read_camera, read_names
+from curvelens.training.data.examples import Part
+from curvelens.training.data.label_tables import Listed, listed_images
 
 NOBODY = ""
 UNKNOWN_CAMERA = -1
 
 _PARTS = {
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("bounding_box_train", "train", "training"), "train"),
     **dict.fromkeys(("query", "queries", "probe"), "query"),
     **dict.fromkeys(("bounding_box_test", "gallery", "test"), "gallery"),
@@ -44,35 +45,32 @@ class Identities:
 
 def part_folders(data: Path) -> dict[str, Path]:
     """Those of `train`, `query` and `gallery` that the data has, under any of their usual names."""
-    return {_PARTS[name]: folder for folder in subfolders(data) if (name := folder.name.lower()) in _PARTS}
+    folders = subfolders(data) if not data.is_file() else []
+    return {_PARTS[name]: folder for folder in folders if (name := folder.name.lower()) in _PARTS}
 
 
-def read_crops(folder: Path) -> list[Crop]:
-    paths = list(find_images([folder]))
+def read_crops(source: Path, part: Part = "train") -> list[Crop]:
+    """Of a table with a column of parts, only the test part or only the rest."""
+    if listed := listed_images(source):
+        return _from_a_table([each for each in listed if not each.part or (each.part == "test") == (part == "test")])
+    paths = list(find_images([source]))
     crops = [
         Crop(path, seen.person or NOBODY, UNKNOWN_CAMERA if seen.camera is None else seen.camera)
-        for path, seen in zip(paths, read_names([path.relative_to(folder) for path in paths]), strict=True)
+        for path, seen in zip(paths, read_names([path.relative_to(source) for path in paths]), strict=True)
         if not seen.junk
     ]
     if all(crop.person == NOBODY for crop in crops):
-        raise DataError(f"{folder} has no crops of named people. Use a folder for each, or names like 0002_c1_7.jpg.")
+        raise DataError(f"{source} has no crops of named people. Use a folder for each, or names like 0002_c1_7.jpg.")
     return crops
 
 
-def training_crops(data: Path, val_share: float, seed: int) -> tuple[list[Crop], list[Crop]]:
-    """The training part, divided between people to learn from and people to choose on."""
-    parts = part_folders(data)
-    if parts and "train" not in parts:
-        raise DataError(f"{data} has no training part.")
-    crops = [crop for crop in read_crops(parts.get("train", data)) if crop.person != NOBODY]
-    people = sorted({crop.person for crop in crops})
-    if len(people) < 4:
-        raise DataError(f"Training needs at least four people, and {data} has {len(people)}.")
-    count = min(max(2, round(val_share * len(people))), len(people) - 2)
-    held = set(np.random.default_rng(seed).permutation(people)[:count])
-    return [crop for crop in crops if crop.person not in held], [crop for crop in crops if crop.person in held]
+def _from_a_table(listed: Sequence[Listed]) -> list[Crop]:
+    """The camera is that of the `camera` or the `group` column, and else that of the file's name."""
+    numbers: dict[int | str, int] = {}
 
+    def camera(each: Listed) -> int:
+        text = each.camera or each.group
+        name = read_camera(text) if text else read_names([Path(each.path.name)])[0].camera
+        return UNKNOWN_CAMERA if name is None else numbers.setdefault(name, len(numbers))
 
-def load_crops(crops: Sequence[Crop], size: tuple[int, int], cache: Path) -> tuple[Pixels, Identities]:
-    pixels, places = decoded([crop.path for crop in crops], size, cache)
-    return pixels, Identities.of([crops[place] for place in places])
+    return [Crop(each.path, each.label, camera(each)) for each in listed]

@@ -14,11 +14,12 @@ def whiten(task: ReidTask) -> None:
     """Fitted on augmented training crops, and kept only if it helps on validation people."""
     rng, count = np.random.default_rng(task.recipe.seed), min(_MOST_BATCHES, 1 + task.epoch_size // 16)
     batches = (task.batch(np.arange(_BATCH), rng) for _ in range(count))
-    outputs, people = zip(*((task.outputs(pixels), torch.tensor(who)) for pixels, who in batches), strict=True)
-    before, unchanged = task.validate()["score"], task.model.whitening.clone()
-    task.model.whitening = _within_person_whitening(torch.cat(outputs), torch.cat(people))
+    outputs, people = zip(*((task.outputs(inputs), who) for inputs, who in batches), strict=True)
+    before, unchanged = task.validate()["score"], task.net.whitening
+    matrix = _within_person_whitening(torch.tensor(np.concatenate(outputs)), torch.tensor(np.concatenate(people)))
+    task.net.whitening = unchanged @ matrix
     if task.validate()["score"] < before:
-        task.model.whitening = unchanged
+        task.net.whitening = unchanged
 
 
 def _within_person_whitening(outputs: Tensor, people: Tensor) -> Tensor:

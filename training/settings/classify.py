@@ -11,11 +11,12 @@ from pydantic import (
 )
 
 from curvelens.models.nets.classifier import Architecture
+from curvelens.models.nets.learned_kernel import Geometry
 from curvelens.models.validation import Strict
-from curvelens.training.settings.common import Augmentation, CommonRecipe, Schedule, Share
+from curvelens.training.settings.common import Augmentation, CommonRecipe, Schedule, Share, Split
 
 
-class Data(Strict):
+class Data(Split):
     """A folder per class. `group_pattern` finds the group, such as the patient, in each file's name."""
 
     classes: Path = Path()
@@ -23,6 +24,7 @@ class Data(Strict):
     splits: Path | None = None
     val_share: Annotated[Share, Field(gt=0)] = 0.15
     test_share: Share = 0.0
+    learn_from_val: bool = Field(False, description="Once the figures are taken, train again on every image.")
 
 
 class Smear(Strict):
@@ -36,16 +38,32 @@ class Smear(Strict):
     finder: Schedule = Schedule()
 
 
+class Teacher(Strict):
+    """`model` is a name or a bundle's folder. `weight` is the share of the loss that is not from the true labels."""
+
+    model: str = ""
+    temperature: PositiveFloat = 4.0
+    weight: float = Field(0.9, ge=0, le=1)
+
+
 class ClassifyRecipe(CommonRecipe):
-    task: Literal["classify", "smear"] = "classify"
+    task: Literal["classify", "smear", "distil"] = "classify"
     data: Data = Data()
     model: Architecture = Architecture()
+    geometry: Geometry = Geometry()
     schedule: Schedule = Schedule()
     augment: Augmentation = Augmentation()
     smear: Smear | None = None
+    teacher: Teacher = Teacher()
 
     @model_validator(mode="after")
     def _sections_fit_the_task(self) -> "ClassifyRecipe":
         if (self.task == "smear") != (self.smear is not None):
             raise ValueError('a [smear] section and task = "smear" go together')
+        if self.teacher.model and self.task != "distil":
+            raise ValueError('a teacher needs task = "distil", which the recipe distil has')
+        if self.model.frozen and self.task != "classify":
+            raise ValueError('a frozen backbone needs task = "classify"')
+        if self.model.neck == "discriminant" and not self.model.frozen:
+            raise ValueError("a discriminant needs a frozen backbone")
         return self

@@ -1,6 +1,6 @@
 """What every recipe has."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import (
     Field,
@@ -15,6 +15,15 @@ from curvelens.models.validation import Strict
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
+class Split(Strict):
+    """With a `seed` of its own, the data is divided alike whatever the recipe's seed."""
+
+    seed: NonNegativeInt | None = None
+
+    def split_seed(self, otherwise: int) -> int:
+        return otherwise if self.seed is None else self.seed
+
+
 class Schedule(Strict):
     epochs: PositiveInt = 30
     batch_size: int = Field(64, ge=2)
@@ -22,15 +31,26 @@ class Schedule(Strict):
     weight_decay: Share = 0.05
     warmup_share: Share = 0.05
     backbone_rate: float = Field(1.0, ge=0, description="The backbone's learning rate, as a share of the rest's.")
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    momentum: Share = 0.9
+    drops: tuple[Share, ...] = Field((), description="Shares of the run at which the rate drops. None: a cosine.")
+    drop: Share = 0.1
+    clip: PositiveFloat | None = Field(None, description="The largest value of a gradient.")
+    keep: Literal["best", "last"] = "best"
 
 
 class Augmentation(Strict):
     rotate: bool = False
     mirror: bool = True
     zoom: Share = 0.1
+    shift: Share = 0.0
     colour: Share = 0.1
 
 
 class CommonRecipe(Strict):
+    """With `adapt`, what is left out is chosen from the data. `start_from` is a model's name or a bundle's folder."""
+
     seed: NonNegativeInt = 0
+    adapt: bool = False
+    start_from: str | None = None
     card: Card = Card()

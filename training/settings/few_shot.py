@@ -15,10 +15,10 @@ from curvelens.models.geometry.kernels import Mean
 from curvelens.models.nets.few_shot import FewShotArchitecture
 from curvelens.models.nets.learned_kernel import Geometry
 from curvelens.models.validation import Strict
-from curvelens.training.settings.common import Augmentation, CommonRecipe, Schedule, Share
+from curvelens.training.settings.common import Augmentation, CommonRecipe, Schedule, Share, Split
 
 
-class DescribedData(Strict):
+class DescribedData(Split):
     """`splits` is a folder of lists. `per_class` bounds the images that are used of each class."""
 
     splits: Path | None = None
@@ -41,6 +41,7 @@ class Episodes(Strict):
     queries: PositiveInt = 10
     mean: Mean = "ball"
     per_epoch: PositiveInt = 100
+    scored_by: Literal["gallery", "prototypes"] = "gallery"
 
 
 class FewShotSchedule(Schedule):
@@ -72,6 +73,9 @@ class AttributeNetwork(Strict):
 
 
 class ZeroShotSchedule(Schedule):
+    """The last epoch is kept, since the biases that a trial finds must fit the final model."""
+
+    keep: Literal["last"] = "last"
     epochs: PositiveInt = 12
     batch_size: int = Field(256, ge=2)
     learning_rate: PositiveFloat = 2e-3

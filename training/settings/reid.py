@@ -11,10 +11,10 @@ from pydantic import (
 from curvelens.models.nets.learned_kernel import Geometry
 from curvelens.models.nets.person import PersonArchitecture
 from curvelens.models.validation import Strict
-from curvelens.training.settings.common import CommonRecipe, Schedule, Share
+from curvelens.training.settings.common import CommonRecipe, Schedule, Share, Split
 
 
-class PeopleData(Strict):
+class PeopleData(Split):
     val_share: Annotated[Share, Field(gt=0)] = 0.07
 
 
@@ -31,7 +31,7 @@ class PersonAugmentation(Strict):
 
 
 class PersonLoss(Strict):
-    crops_per_person: int = Field(4, ge=2)
+    crops_per_person: int = Field(4, ge=1)
     smoothing: Share = 0.1
     margin: NonNegativeFloat = 0.0
     triplet: NonNegativeFloat = 1.0

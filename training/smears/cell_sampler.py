@@ -97,7 +97,7 @@ class CellSampler:
     def _cutout(self, rng: Generator) -> Sample:
         images = self._sources.cutouts.images
         place = rng.integers(len(images))
-        image = augment(images.pixels[place], self._cutout_augmentation, rng)
+        image = augment(images.inputs[place], self._cutout_augmentation, rng)
         return degrade(image, rng, blur=1.0) if rng.random() < 0.3 else image, int(images.labels[place])
 
     def _in_field(self, cells: list[Cell], rng: Generator, *, infect: bool = False) -> Pixels:

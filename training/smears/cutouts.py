@@ -31,7 +31,7 @@ class Cutouts:
             darkest = float(cv2.blur(green, (2, 2)).max())
             return darkest, int(np.sum(green > max(_BLEMISH, darkest / 4)))
 
-        return cls(images, *np.array(list(map(contrast_and_area, images.pixels)), np.float32).T)
+        return cls(images, *np.array(list(map(contrast_and_area, images.inputs)), np.float32).T)
 
     @property
     def infected(self) -> NDArray[np.bool_]:
@@ -55,7 +55,7 @@ class Cutouts:
         return self._lifted(self.believable & ~self.infected & (self.contrast > _BLEMISH))
 
     def _lifted(self, chosen: NDArray[np.bool_]) -> list[stamps.Stamp]:
-        return [stamps.lift(_marks(self.images.pixels[place])) for place in np.flatnonzero(chosen)]
+        return [stamps.lift(_marks(self.images.inputs[place])) for place in np.flatnonzero(chosen)]
 
 
 def density(cutout: Pixels) -> tuple[stamps.Stamp, NDArray[np.float32]]:

@@ -26,7 +26,7 @@ def mosaics(cutouts: Cutouts, rng: Generator) -> list[Field]:
     while len(waiting):
         centres = _scatter(rng)[: len(waiting)]
         chosen, waiting = waiting[: len(centres)], waiting[len(centres) :]
-        pixels, diameters = _paint(cutouts.images.pixels[chosen], centres, rng)
+        pixels, diameters = _paint(cutouts.images.inputs[chosen], centres, rng)
         labels = np.where(cutouts.infected[chosen], INFECTED[0], HEALTHY)
         fields.append(
             Field(pixels, Marks(np.column_stack([centres, diameters]).astype(np.float32), labels), drawn=True)

@@ -8,12 +8,13 @@ from numpy.random import Generator
 
 from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
+from curvelens.training.data.rows import Rows
 
 PHOTO_SIZE = (32, 32)
 _LETTERS = np.array(list(string.ascii_letters + string.digits + " " * 10))
 
 
-def outsider(photos: Pixels, size: int, rng: Generator) -> Pixels:
+def outsider(photos: Rows, size: int, rng: Generator) -> Pixels:
     kind = rng.random()
     if kind < 0.25:
         picture = _detail(photos[rng.integers(len(photos))], rng)
@@ -21,12 +22,17 @@ def outsider(photos: Pixels, size: int, rng: Generator) -> Pixels:
         picture = _dark_spot(photos[rng.integers(len(photos))], rng)
     elif kind < 0.64:
         picture = _collage(photos, rng)
-    elif kind < 0.72:
-        picture = _texture(rng)
-    elif kind < 0.82:
-        picture = _document(rng)
     else:
-        picture = _drawing(rng)
+        return drawn_outsider(size, rng)
+    return _resized(picture, size, rng)
+
+
+def drawn_outsider(size: int, rng: Generator) -> Pixels:
+    kind = rng.random()
+    return _resized((_texture if kind < 0.22 else _document if kind < 0.5 else _drawing)(rng), size, rng)
+
+
+def _resized(picture: Pixels, size: int, rng: Generator) -> Pixels:
     method = cv2.INTER_AREA if len(picture) > size else (cv2.INTER_LINEAR, cv2.INTER_CUBIC)[rng.integers(2)]
     return np.asarray(cv2.resize(picture, (size, size), interpolation=method), np.uint8)
 
@@ -47,7 +53,7 @@ def _dark_spot(photo: Pixels, rng: Generator) -> Pixels:
     return photo[top : top + side, left : left + side]
 
 
-def _collage(photos: Pixels, rng: Generator) -> Pixels:
+def _collage(photos: Rows, rng: Generator) -> Pixels:
     """Finer detail than one small photo has. Some repeat one thing, as a shelf or a crate of fruit does."""
     across = int(rng.integers(3, 7))
     places = rng.integers(len(photos), size=1 if rng.random() < 0.3 else across**2)

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.decode import Pixels
 from curvelens.models.images.sources import find_images
-from curvelens.training.data.arrays import decoded
+from curvelens.training.data.cache import Cache
 from curvelens.training.data.labelled import Classes, LabelledImages
+from curvelens.training.data.rows import Rows
 from curvelens.training.settings.classify import Smear
 from curvelens.training.smears.cutouts import Cutouts
 from curvelens.training.smears.fields import Field, load_labs
@@ -24,21 +24,23 @@ class Sources:
     cutouts: Cutouts
     mosaics: list[Field]
     labs: list[list[Field]]
-    other_photos: Pixels
+    other_photos: Rows
 
 
-def load_sources(settings: Smear, classes: Classes, root: Path, cache: Path, seed: int) -> tuple[Sources, Sources]:
+def load_sources(settings: Smear, classes: Classes, root: Path, cache: Cache, seed: int) -> tuple[Sources, Sources]:
     """For training, and for validation."""
     if tuple(name.lower() for name in classes.names) != LABELS:
         raise DataError(f"The cells must be in the folders {' and '.join(LABELS)}, not {', '.join(classes.names)}.")
-    photos, _ = decoded(list(find_images([root / settings.other])), PHOTO_SIZE, cache)
+    photos = cache.pixels(list(find_images([root / settings.other])), PHOTO_SIZE)
     if len(photos) < 10:
         raise DataError(f"{root / settings.other} must hold at least 10 photos of things other than blood.")
     held_out = len(photos) // 10  # The last by name, so whole kinds of thing where they are in folders.
 
-    def part(name: str, images: LabelledImages, other_photos: Pixels) -> Sources:
+    def part(name: str, images: LabelledImages, other_photos: Rows) -> Sources:
         cutouts = Cutouts.measure(images)
         rng = np.random.default_rng([seed, len(images)])
         return Sources(cutouts, mosaics(cutouts, rng), load_labs(settings, root, name), other_photos)
 
-    return part("train", classes.train, photos[:-held_out]), part("val", classes.val, photos[-held_out:])
+    return part("train", classes.train, photos.subset(slice(-held_out))), part(
+        "val", classes.val, photos.subset(slice(-held_out, None))
+    )

@@ -1,7 +1,6 @@
 """The cell model of a smear bundle: cut-out cells, cells in their fields, and what is no cell at all."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,20 +8,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
+from curvelens.models.nets.classifier import Classifier
 from curvelens.training.data.labelled import Classes
 from curvelens.training.settings.classify import ClassifyRecipe
 from curvelens.training.smears.cell_sampler import CellSampler, cells_of
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED
 from curvelens.training.smears.marks import HEALTHY, INFECTED
-from curvelens.training.smears.sources import LABELS, Sources
+from curvelens.training.smears.sources import Sources
 from curvelens.training.tasks.classify import ClassifyTask
 
 _SAMPLES_PER_CUTOUT = 4
 
 
 class CellTask(ClassifyTask):
-    def __init__(self, recipe: ClassifyRecipe, classes: Classes, train: Sources, val: Sources) -> None:
-        super().__init__(recipe, replace(classes, names=LABELS), refuses=True)
+    def __init__(self, recipe: ClassifyRecipe, classes: Classes, net: Classifier, train: Sources, val: Sources) -> None:
+        super().__init__(recipe, classes, net)
         self._train, self._val = train, val
         self._size = recipe.model.input_size[0]
 

@@ -1,6 +1,5 @@
 """Episodic training: each step, a few examples of a few classes must give the right labels to their other images."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -12,43 +11,53 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
-from curvelens.models.nets.few_shot import Extractor, FewShotEncoder, FrozenHead, TrainedHead
+from curvelens.models.nets.extractor import Extractor
+from curvelens.models.nets.few_shot import FewShotEncoder, FrozenHead, build_head
 from curvelens.serving.galleries.classes.machines import Points
 from curvelens.training import machine
-from curvelens.training.data.arrays import decoded
 from curvelens.training.data.augment import augment
-from curvelens.training.data.features import FeatureCache
+from curvelens.training.data.cache import Cache
+from curvelens.training.data.examples import Example
+from curvelens.training.data.folders import passed_over
+from curvelens.training.data.rows import Rows
+from curvelens.training.data.survey import Survey, survey
 from curvelens.training.fewshot import episodes, sets
-from curvelens.training.settings.few_shot import FewShotRecipe
+from curvelens.training.inheritance import inherit_few_shot
+from curvelens.training.settings.few_shot import FewShotData, FewShotRecipe
+from curvelens.training.tasks.held_out import HeldOut
+from curvelens.training.tasks.inference import answers
 
 _VALIDATION_EPISODES, _VALIDATION_WAYS = 40, 20
-_BATCH = 64
-
-logger = logging.getLogger(__name__)
+_MOST_FITTED = 10_000
 
 
 class Subject(NamedTuple):
     """`inputs` are a frozen backbone's features, or else pixels."""
 
+    names: list[str]
     paths: list[Path]
-    inputs: NDArray[Any]
+    inputs: Rows
     classes: NDArray[np.int64]
 
 
 class FewShotTask:
-    def __init__(self, recipe: FewShotRecipe, data: Path, cache: Path, device: torch.device) -> None:
-        self.recipe, self._cache = recipe, cache
-        settings, architecture = recipe.data, recipe.model
-        splits = settings.splits and data / settings.splits
-        train, val = sets.training_parts(data / settings.classes, splits, settings.val_share, recipe.seed)
+    def __init__(self, recipe: FewShotRecipe, data: Path, cache: Cache, parent: Bundle | None = None) -> None:
+        self.recipe, self._cache, architecture = recipe, cache, recipe.model
+        seed = recipe.data.split_seed(recipe.seed)
+        self.found = cache.remember((data, recipe.data, seed), partial(_survey, recipe.data, data, seed, cache))
+        shared = cache.frozen(architecture) if architecture.frozen and not parent else None
         torch.manual_seed(recipe.seed)
-        extractor = Extractor(architecture)
-        self._features = FeatureCache(extractor, architecture, cache, device) if architecture.frozen else None
-        logger.info("Reading %d classes to train on, and %d to choose on.", len(train), len(val))
-        self.train = self._read(train)
-        others = {folder.name: sets.read_part(data / folder, None, "val") for folder in settings.other_subjects}
-        self.val = {name: self._read(classes) for name, classes in ({"held-out classes": val} | others).items()}
+        extractor = shared or Extractor(architecture)
+        self.encoder = FewShotEncoder(extractor, head := build_head(architecture, extractor), recipe.geometry)
+        if parent:
+            inherit_few_shot(self.encoder, parent)
+        self.train, val = (self.read(sets.by_class(self.found.parts[part])) for part in ("train", "val"))
+        self.val = {"held-out classes": val} | {
+            folder.name: self.read(sets.at_most(sets.read_part(data / folder, None, "val"), recipe.data.per_class))
+            for folder in recipe.data.other_subjects
+        }
         self._members = [
             places
             for each in np.unique(self.train.classes)
@@ -56,14 +65,11 @@ class FewShotTask:
         ]
         if len(self._members) < 2:
             raise DataError(f"{data} needs two training classes with at least two readable images each.")
-
-        head: nn.Module = TrainedHead(extractor.size, affine=False)
-        if architecture.frozen:
-            head = FrozenHead(extractor.size, extractor.subject_size, architecture.detail_size)
-            head.fit(torch.tensor(self.train.inputs), torch.tensor(self.train.classes))
-        self.encoder = FewShotEncoder(extractor, head, recipe.geometry)
+        if isinstance(head, FrozenHead) and not parent:
+            step = -(-len(self.train.classes) // _MOST_FITTED)
+            head.fit(torch.tensor(self.train.inputs[::step]), torch.tensor(self.train.classes[::step]))
         self.model = nn.ModuleDict({"head": head, "space": self.encoder.space}) if architecture.frozen else self.encoder
-        self.detail_from = extractor.subject_size if architecture.frozen and architecture.taps else None
+        self.detail_from = extractor.subject_size if isinstance(head, FrozenHead) and architecture.taps else None
 
     @property
     def epoch_size(self) -> int:
@@ -80,14 +86,14 @@ class FewShotTask:
         ways = [rng.permutation(len(self._members))[: settings.ways] for _ in places]
         chosen = np.array([[images(self._members[each]) for each in classes] for classes in ways])
         inputs = self.train.inputs[chosen.ravel()]
-        if not self._features:
+        if not self.recipe.model.frozen:
             inputs = np.stack([augment(image, self.recipe.augment, rng) for image in inputs])
         return (inputs.reshape(*chosen.shape, *inputs.shape[1:]),)
 
     def loss(self, batch: Sequence[Tensor], progress: float) -> Tensor:
         (inputs,), settings = batch, self.recipe.episodes
         points = self._points(inputs.flatten(0, 2)).unflatten(0, inputs.shape[:3])
-        with torch.autocast(inputs.device.type, enabled=False):
+        with machine.in_float32(inputs.device):
             kernel, (count, ways) = self.encoder.space.kernel, inputs.shape[:2]
             prototypes = kernel.mean(points[:, :, : settings.shots], settings.mean)
             logits = kernel.logits(points[:, :, settings.shots :].flatten(1, 2), prototypes)
@@ -95,13 +101,19 @@ class FewShotTask:
             return cross_entropy(logits.flatten(0, 1), classes.repeat(count))
 
     def validate(self) -> dict[str, float]:
-        """As a gallery would classify. Each subject counts alike."""
+        """Each subject counts alike."""
         figures = {name: float(self.accuracies(subject).mean()) for name, subject in self.val.items()}
         return figures | {"score": float(np.mean(list(figures.values())))}
 
     def accuracies(self, subject: Subject) -> NDArray[np.float64]:
-        scorer = episodes.as_a_gallery(self.encoder.space.fixed_kernel, self.detail_from)
-        return episodes.accuracies(scorer, self.points(subject), self.episodes(subject))
+        return episodes.accuracies(self.scorer, self.points(subject), self.episodes(subject))
+
+    @property
+    def scorer(self) -> episodes.Scorer:
+        kernel, settings = self.encoder.space.fixed_kernel, self.recipe.episodes
+        if settings.scored_by == "prototypes":
+            return episodes.by_prototypes(kernel, settings.mean)
+        return episodes.as_a_gallery(kernel, self.detail_from)
 
     def episodes(self, subject: Subject) -> list[episodes.Episode]:
         """Half of them with one example a class."""
@@ -109,24 +121,32 @@ class FewShotTask:
         draw = partial(episodes.episodes, subject.classes, ways=_VALIDATION_WAYS, count=_VALIDATION_EPISODES)
         return [*draw(shots=1), *draw(shots=shots)]
 
-    @torch.no_grad()
+    def held_out(self) -> HeldOut:
+        subject = self.val["held-out classes"]
+        labels = [subject.names[each] for each in subject.classes]
+        return HeldOut.by_nearest(labels, subject.paths, self.points(subject), self.encoder.space.fixed_kernel)
+
     def points(self, subject: Subject) -> Points:
-        device = self.encoder.space.log_xi.device
-        batches = (
-            torch.tensor(subject.inputs[at : at + _BATCH], device=device)
-            for at in range(0, len(subject.inputs), _BATCH)
-        )
-        with machine.autocast(device):
-            return np.asarray(torch.cat(list(map(self._points, batches))).numpy(force=True))
+        return answers(self.model, self._points, subject.inputs)
+
+    def read(self, classes: sets.Classes) -> Subject:
+        paths = [path for each in classes.values() for path in each]
+        labels = np.arange(len(classes)).repeat(list(map(len, classes.values())))
+        rows = self._cache.inputs(paths, self.encoder.backbone, frozen=self.recipe.model.frozen)
+        return Subject(list(classes), [paths[place] for place in rows.places], rows, labels[rows.places])
 
     def _points(self, inputs: Tensor) -> Tensor:
-        return self.encoder.points(inputs if self._features else self.encoder.backbone(inputs))
+        return self.encoder.points(inputs if self.recipe.model.frozen else self.encoder.backbone(inputs))
 
-    def _read(self, classes: sets.Classes) -> Subject:
-        kept = sets.at_most(classes, self.recipe.data.per_class)
-        paths = [path for each in kept.values() for path in each]
-        labels = np.arange(len(kept)).repeat(list(map(len, kept.values())))
-        inputs, places = (
-            self._features.of(paths) if self._features else decoded(paths, self.recipe.model.input_size, self._cache)
-        )
-        return Subject([paths[place] for place in places], inputs, labels[places])
+
+def _survey(settings: FewShotData, data: Path, seed: int, cache: Cache) -> Survey:
+    source, splits = data / settings.classes, settings.splits and data / settings.splits
+    train, val = (
+        [
+            Example(path, name, str(path))
+            for name, paths in sets.at_most(part, settings.per_class).items()
+            for path in paths
+        ]
+        for part in sets.training_parts(source, splits, settings.val_share, seed)
+    )
+    return survey({"train": train, "val": val}, cache, () if splits else passed_over(source))

@@ -15,11 +15,13 @@ from curvelens.models.errors import DataError
 from curvelens.models.geometry.arrays import unit
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.models.nets.attributes import AttributeNet
-from curvelens.models.nets.few_shot import Extractor, FrozenHead
+from curvelens.models.nets.extractor import Extractor
+from curvelens.models.nets.few_shot import FrozenHead
 from curvelens.models.nets.learned_kernel import LearnedKernel
 from curvelens.serving.galleries.classes.machines import Examples, Points, Prototypes
-from curvelens.training.data.features import FeatureCache
+from curvelens.training.data.cache import Cache
 from curvelens.training.settings.few_shot import ZeroShotRecipe
+from curvelens.training.tasks.held_out import HeldOut
 from curvelens.training.zeroshot.measures import balancing_bias
 from curvelens.training.zeroshot.sets import ZeroShotSet, read_zero_shot
 
@@ -35,9 +37,14 @@ class Material:
     head: FrozenHead | None
     outputs: NDArray[np.float32]
     classes: NDArray[np.int64]
+    paths: Sequence[Path] = ()
 
     @classmethod
-    def read(cls, recipe: ZeroShotRecipe, data: Path, cache: Path, device: torch.device) -> "Material":
+    def read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> "Material":
+        return cache.remember((data, recipe.data, recipe.model), lambda: cls._read(recipe, data, cache))
+
+    @classmethod
+    def _read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> "Material":
         source = read_zero_shot(data, recipe.data.splits and data / recipe.data.splits)
         if source.seen.sum() < 4:
             raise DataError(f"{data} needs four seen classes, to train on some and calibrate on the others.")
@@ -45,15 +52,12 @@ class Material:
         used = np.concatenate([places[: recipe.data.per_class] for places in members])
         if not source.has_images:
             return cls(source, None, None, unit(source.samples[used]), source.classes[used])
-        torch.manual_seed(recipe.seed)
-        extractor = Extractor(recipe.model)
-        features, readable = FeatureCache(extractor, recipe.model, cache, device).of(source.samples[used].tolist())
-        head, classes = (
-            FrozenHead(extractor.size, extractor.subject_size, recipe.model.detail_size),
-            source.classes[used[readable]],
-        )
-        head.fit(torch.tensor(features), torch.tensor(classes))
-        return cls(source, extractor, head, head(torch.tensor(features)).numpy(force=True), classes)
+        rows = cache.inputs(source.samples[used].tolist(), extractor := cache.frozen(recipe.model), frozen=True)
+        features, used = torch.tensor(rows[:]), used[rows.places]
+        head = FrozenHead(extractor.size, extractor.subject_size, recipe.model.detail_size)
+        head.fit(features, torch.tensor(source.classes[used]))
+        outputs = head(features).numpy(force=True)
+        return cls(source, extractor, head, outputs, source.classes[used], source.samples[used].tolist())
 
 
 class ZeroShotTask:
@@ -61,7 +65,7 @@ class ZeroShotTask:
 
     def __init__(self, recipe: ZeroShotRecipe, material: Material, *, trial: bool) -> None:
         self.recipe, self.material, self._trial = recipe, material, trial
-        rng, seen = np.random.default_rng(recipe.seed), np.unique(material.classes)
+        rng, seen = np.random.default_rng(recipe.data.split_seed(recipe.seed)), np.unique(material.classes)
         held = rng.permutation(seen)[: max(2, round(recipe.data.val_share * len(seen))) if trial else 0]
         spared = np.arange(len(material.classes)) % 5 == 0
         self._in_val = np.isin(material.classes, held) | (spared & trial)
@@ -92,10 +96,17 @@ class ZeroShotTask:
             return cross_entropy(kernel.logits(points, described), targets) + self.recipe.network.pull * astray
 
     def validate(self) -> dict[str, float]:
-        """The last epoch is kept of both, since the trial's biases must fit the final model."""
-        return {"score": 0.0} | (
-            {"harmonic mean": self.seen_bias(self.model.space.fixed_kernel)[1]} if self._trial else {}
-        )
+        mean = self.seen_bias(self.model.space.fixed_kernel)[1] if self._trial else 0.0
+        return {"harmonic mean": mean, "score": mean}
+
+    def held_out(self) -> HeldOut:
+        kernel, material = self.model.space.fixed_kernel, self.material
+        logits, truth, classes = self._validation_logits(kernel)
+        logits += self.seen_bias(kernel)[0] * np.isin(classes, self._taught)
+        names = [material.source.class_names[each] for each in classes]
+        paths = [path for path, held in zip(material.paths, self._in_val, strict=False) if held]
+        points, method = kernel.points(material.outputs[self._in_val]), "Classes compete by their attributes alone."
+        return HeldOut(names, paths, points, truth, logits.argmax(axis=1), logits.max(axis=1), kernel, method)
 
     def seen_bias(self, kernel: Kernel) -> tuple[float, float]:
         logits, truth, classes = self._validation_logits(kernel)

@@ -1,14 +1,16 @@
+import json
 import logging
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from curvelens.app.cli.options import DeviceName, Home, Overwrite
+from curvelens.app.cli.options import DeviceName, Home, Overrides, Overwrite
 from curvelens.app.cli.output import figure_table, print_table, progress
 
 if TYPE_CHECKING:
-    from curvelens.models.bundle.folder import Bundle
+    from curvelens.training.run import Run
 
 Out = Annotated[Path, Option(help="The bundle's folder, whose name becomes the model's.")]
 
@@ -16,33 +18,45 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Annotated[
-        str, Argument(help="A TOML file, or a built-in recipe such as classify, reid, fewshot or zeroshot.")
-    ],
-    data: Annotated[Path, Option(help="The training data.")],
+    recipe: Annotated[str, Argument(help="classify, reid, fewshot, distil, another built-in recipe, or a TOML file.")],
+    data: Annotated[Path, Option(help="A folder per class, or a table with path, label and perhaps group.")],
     out: Out,
+    start_from: Annotated[str | None, Option("--from", help="Fine-tune this model or bundle.")] = None,
+    teacher: Annotated[str | None, Option(help="For distil: the model or bundle to shrink.")] = None,
     epochs: int | None = None,
     seed: int | None = None,
-    overrides: Annotated[list[str] | None, Option("--set", help="Override a key: --set model.head=arcface")] = None,
+    overrides: Overrides = None,
     overwrite: Overwrite = False,
     home: Home = None,
     device: DeviceName = None,
 ) -> None:
-    """Train a model and export it. Run again, an interrupted run resumes."""
+    """Train a model, export it and write a report. Run again, an interrupted run resumes."""
     from curvelens.models.bundle.folder import check_free
     from curvelens.serving.settings import Settings
+
+    check_free(out, overwrite=overwrite)
+    from curvelens.training import machine
     from curvelens.training.recipe import load_recipe
     from curvelens.training.run import Run
+    from curvelens.training.workbench import Workbench
 
-    named = {"schedule.epochs": epochs, "seed": seed}
-    changes = [f"{key}={value}" for key, value in named.items() if value is not None]
-    chosen, settings = load_recipe(recipe, [*changes, *(overrides or ())]), Settings.load(home=home, device=device)
-    check_free(out, overwrite=overwrite)
-    run = Run.plan(chosen, data, runs=settings.folder("runs"), cache=settings.folder("cache"), device=settings.device)
-    logger.info("Checkpoints and TensorBoard logs: %s", run.folder)
+    named = {
+        "schedule.epochs": epochs,
+        "seed": seed,
+        "start_from": _whole(start_from),
+        "teacher.model": _whole(teacher),
+    }
+    changes = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in named.items() if value is not None]
+    chosen = load_recipe(recipe, [*changes, *(overrides or ())])
     with progress() as report:
-        run.train(report)
-    _announce(run.export(out, overwrite=overwrite))
+        bench = Workbench.open(Settings.load(home=home, device=device), report)
+        if machine.world().rank:
+            logging.getLogger("curvelens").setLevel(logging.ERROR)
+        run = Run.plan(chosen, data, bench)
+        logger.info("Checkpoints and TensorBoard logs: %s", run.folder)
+        run.train()
+    if machine.part_ways():
+        _finish(run, out, overwrite=overwrite)
 
 
 def export(
@@ -54,13 +68,23 @@ def export(
     """Write the best epoch of a run as a bundle."""
     from curvelens.serving.settings import Settings
     from curvelens.training.run import Run
+    from curvelens.training.workbench import Workbench
 
-    run = Run.open(checkpoint, cache=Settings.load(home=home).folder("cache"))
-    _announce(run.export(out, overwrite=overwrite))
+    _finish(Run.open(checkpoint, Workbench.open(Settings.load(home=home, device="cpu"))), out, overwrite=overwrite)
 
 
-def _announce(bundle: "Bundle") -> None:
+def _whole(model: str | None) -> str | None:
+    """A bundle's folder must be found again from wherever the run is resumed."""
+    return str(Path(model).resolve()) if model and Path(model, "manifest.json").exists() else model
+
+
+def _finish(run: "Run", out: Path, *, overwrite: bool) -> None:
+    from curvelens.training.report.page import write_report
+
+    logger.info("Exporting and checking the model will take about a minute.")
+    bundle = run.export(out, overwrite=overwrite)
     for data, figures in bundle.manifest.figures.items():
         print(f"On {data}:")
         print_table(figure_table(figures))
-    print(f"Wrote {bundle.folder}. Serve it with `curvelens models add {bundle.folder}`.")
+    print(f"The report is {write_report(run, bundle)}.")
+    print(f"Wrote {bundle.folder}. Serve it with `curvelens models add {shlex.quote(str(bundle.folder))}`.")

@@ -1,0 +1,59 @@
+"""Labelled images, and the parts that they are divided into."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from curvelens.models.errors import DataError
+
+Part = Literal["train", "val", "test"]
+
+PART_NAMES: dict[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """An image with no patient, slide or other group has its own path as its `group`."""
+
+    path: Path
+    label: str
+    group: str
+
+
+Parts = dict[Part, list[Example]]
+
+
+def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
+    """Split off about `share` of the groups, drawn alike from each mix of labels: (kept, held out)."""
+    labels_of: dict[str, set[str]] = defaultdict(set)
+    for example in examples:
+        labels_of[example.group].add(example.label)
+    strata: dict[frozenset[str], list[str]] = defaultdict(list)
+    for group, labels in labels_of.items():
+        strata[frozenset(labels)].append(group)
+
+    rng = np.random.default_rng(seed)
+    held: set[str] = set()
+    for groups in strata.values():
+        count = min(max(round(share * len(groups)), share > 0), len(groups) - 1)
+        held.update(groups[index] for index in rng.permutation(len(groups))[:count])
+    if share and not held:  # Every group has a mix of its own. One goes, whose labels the others still have.
+        groups_with = Counter(label for mix in strata for label in mix)
+        held.update([groups[0] for mix, groups in strata.items() if all(groups_with[each] > 1 for each in mix)][:1])
+    return [each for each in examples if each.group not in held], [each for each in examples if each.group in held]
+
+
+def refuse_overlap(parts: Parts) -> None:
+    part_of: dict[str, Part] = {}
+    for part, examples in parts.items():
+        for example in examples:
+            if (first := part_of.setdefault(example.group, part)) != part:
+                group = "image" if example.group == str(example.path) else f"group {example.group} of"
+                raise DataError(f"The {group} {example.path.name} is in both {first} and {part}. Keep it in one.")

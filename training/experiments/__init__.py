@@ -1,0 +1,1 @@
+"""Fair comparisons: arms that differ in one key, tuned alike, over several seeds."""

@@ -1,0 +1,135 @@
+"""Running an experiment. Each run keeps its checkpoints and its scores, so that a second command goes on from there."""
+
+import json
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from curvelens.models.errors import NotFoundError, RecipeError
+from curvelens.training.experiments.design import (
+    Budget,
+    Condition,
+    Design,
+    Settings,
+    Value,
+    as_overrides,
+    combinations,
+    conditions,
+)
+from curvelens.training.experiments.scoring import Figures, figures_on_test
+from curvelens.training.recipe import load_recipe
+from curvelens.training.run import Run
+from curvelens.training.tasks.held_out import HeldOut
+from curvelens.training.workbench import Workbench
+
+logger = logging.getLogger(__name__)
+
+
+class Arm(BaseModel):
+    """`figures` has one entry for each seed."""
+
+    value: Value
+    tuned: Settings
+    figures: list[Figures]
+
+
+class Results(BaseModel):
+    conditions: dict[str, list[Arm]]
+    seconds: float
+
+
+@dataclass
+class Grid:
+    """`overrides` apply to every run, the teacher's too."""
+
+    design: Design
+    budget: Budget
+    sets: Path
+    bench: Workbench
+    overrides: Sequence[str] = ()
+    _seconds: float = 0.0
+
+    def run(self) -> Results:
+        every = list(conditions(self.budget))
+        if missing := sorted({each.folder for each in every if not (self.sets / each.folder).exists()}):
+            advice = f"Run `curvelens data get {Path(missing[0]).parts[0]}`, or choose other sets with --only."
+            raise NotFoundError(f"{self.sets} has no {', '.join(missing)}. {advice}")
+        arms = {each.name: [self._arm(each, value) for value in self.design.arms] for each in every}
+        return Results(conditions=arms, seconds=self._seconds)
+
+    def pictured(self, results: Results) -> dict[str, HeldOut]:
+        """The first seed of each arm, on validation images."""
+        pictured = {}
+        for condition in (each for each in conditions(self.budget) if each.name == self.design.picture):
+            for arm in results.conditions[condition.name]:
+                (run := self._plan(condition, arm.tuned | {self.design.vary: arm.value})).load_best()
+                pictured[f"{condition.name}: {arm.value}"] = run.job.held_out()
+        return pictured
+
+    def _arm(self, condition: Condition, value: Value) -> Arm:
+        """Tuned on validation data. Only the winner is ever shown the test part."""
+        own: Settings = {self.design.vary: value}
+        tuned, *others = candidates = combinations(self.budget.tune)
+        if others:
+            seeds = range(self.budget.tuning_seeds)
+            tuned = max(
+                candidates,
+                key=lambda each: sum(self._validated(self._plan(condition, each | own, seed)) for seed in seeds),
+            )
+        figures = [self._tested(self._plan(condition, tuned | own, seed)) for seed in range(self.budget.seeds)]
+        shown = " ".join(f"{100 * each[self.design.figures[0]]:.1f}" for each in figures)
+        logger.info("%s, %s: %s %s", condition.name, value, self.design.figures[0], shown)
+        return Arm(value=value, tuned=tuned, figures=figures)
+
+    def _plan(self, condition: Condition, settings: Settings, seed: int = 0) -> Run:
+        chosen: Settings = {"seed": seed, "data.seed": 0} | condition.settings
+        if self.budget.teacher:
+            chosen["teacher.model"] = str(self._teacher(condition))
+        recipe = load_recipe(condition.recipe, [*as_overrides(chosen), *self.overrides, *as_overrides(settings)])
+        return Run.plan(recipe, self.sets / condition.folder, self.bench)
+
+    def _teacher(self, condition: Condition) -> Path:
+        """One for every arm and seed, with the students' own validation images held out."""
+        assert self.budget.teacher
+        overrides = [*as_overrides(self.budget.teacher.set | {"data.seed": 0}), *self.overrides]
+        run = Run.plan(load_recipe(self.budget.teacher.recipe, overrides), self.sets / condition.folder, self.bench)
+        if not (bundle := run.folder / "teacher").exists():
+            self._tested(run)
+            run.export(bundle)
+        return bundle
+
+    def _validated(self, run: Run) -> float:
+        def work() -> Figures:
+            try:
+                run.train()
+            except RecipeError as error:
+                if error.code != "diverged":
+                    raise
+                return {"score": -math.inf}
+            *_, curve = run.load_best().values()
+            kept = curve[-1:] if run.recipe.schedule.keep == "last" else curve
+            return {"score": max(epoch["score"] for epoch in kept)}
+
+        return self._once(run.folder / "validation.json", work)["score"]
+
+    def _tested(self, run: Run) -> Figures:
+        def work() -> Figures:
+            run.train()
+            run.load_best()
+            return figures_on_test(run, self.budget.episodes)
+
+        return self._once(run.folder / f"test-{self.budget.episodes}.json", work)
+
+    def _once(self, file: Path, work: Callable[[], Figures]) -> Figures:
+        if not file.exists():
+            began, figures = time.monotonic(), work()
+            (draft := file.with_suffix(".draft")).write_text(json.dumps([figures, time.monotonic() - began]))
+            draft.replace(file)
+        kept, seconds = json.loads(file.read_text())
+        self._seconds += seconds
+        return dict(kept)
