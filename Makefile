@@ -4,13 +4,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint gpu train-setup bench
+.PHONY: run test lint gpu train-setup bench trials
 
 run: $(VENV)/base.done  ## Start the API and the page. Pass options as ARGS="--port 9000".
 	$(BIN)/curvelens up $(ARGS)
 
 test: $(VENV)/dev.done
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # mypy and the import rules see the four folders under their installed names, through a link.
 lint: $(VENV)/dev.done
@@ -23,11 +23,26 @@ lint: $(VENV)/dev.done
 
 train-setup: $(VENV)/train.done
 
-bench: $(VENV)/train.done  ## Needs CURVELENS_DATA: see docs/results.md.
-	$(BIN)/python -m benchmarks.cells
-	$(BIN)/python -m benchmarks.start_up
-	$(BIN)/python -m benchmarks.smears
-	$(BIN)/python -m benchmarks.encoders
+# See docs/speed.md for what these need. SETS is the folder of public sets, and CROWD takes 10 GB.
+SETS ?= $(error Name the folder of public sets as SETS)
+CROWD ?= $(SETS)/.crowd
+CROPS = $(SETS)/market1501/bounding_box_test
+bench: $(VENV)/dev.done .venv-peers/done
+	$(BIN)/python -m benchmarks.servers $(CROPS)
+	$(BIN)/python -m benchmarks.wide $(SETS)/nih-malaria $(CROPS)
+	$(BIN)/python -m benchmarks.pages $(CROPS)
+	$(BIN)/python -m benchmarks.million $(CROPS) $(CROWD)
+	$(BIN)/python -m benchmarks.search_peers $(CROWD)
+	$(foreach each,cells start_up smears encoders,$(BIN)/python -m benchmarks.$(each) &&) true
+
+trials: $(VENV)/dev.done
+	$(foreach each,limits overload kills soak,$(BIN)/python -m benchmarks.trials.$(each) &&) true
+
+.venv-peers/done: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	grep -E '^(onnxruntime|pillow)==' constraints.txt > .venv-peers/same.txt
+	.venv-peers/bin/python -m pip install --quiet --constraint .venv-peers/same.txt --requirement $<
+	touch $@
 
 # The CPU and GPU builds share their files, so both go before the GPU build comes.
 gpu: $(VENV)/base.done
@@ -51,5 +66,5 @@ $(VENV)/train.done: $(VENV)/base.done
 	$(KEEP_GPU)
 
 $(VENV)/dev.done: $(VENV)/train.done
-	$(INSTALL) --group dev
+	$(INSTALL) --editable '.[cluster]' --group dev
 	touch $@

@@ -15,11 +15,13 @@ import httpx
 
 from curvelens.models.errors import ServerError
 from curvelens.models.images.limits import MAX_IMAGE_BYTES
-from curvelens.serving.addresses import check_port, is_loopback, local_url
+from curvelens.serving.addresses import check_port, local_url
+from curvelens.serving.api.logs import start_logging
+from curvelens.serving.keys import Keys
 from curvelens.serving.settings import Settings
 
 _PAGE = Path(__file__).parent / "ui" / "main.py"
-_SECONDS_TO_STOP = 20
+_SECONDS_TO_STOP = 70  # The API may drain for a minute.
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
     check_port(settings.host, settings.ui_port, "--ui-port")
     api_url, page_url = local_url(settings.host, settings.port), local_url(settings.host, settings.ui_port)
     settings.export()
+    start_logging(settings.log_format)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
@@ -65,7 +68,7 @@ def _page_options(settings: Settings) -> list[str]:
         "theme.light.primaryColor": "#0072b2",
         "theme.dark.primaryColor": "#56b4e9",
     }
-    hosts = {settings.host, "localhost", "127.0.0.1"} if is_loopback(settings.host) else set()
+    hosts = {settings.host, "localhost", "127.0.0.1"} if not Keys.of(settings).access else set()
     return [
         *(f"--{key}={value}" for key, value in options.items()),
         *(f"--server.allowedHosts={each}" for each in hosts),

@@ -29,6 +29,7 @@ def data_folder() -> Path:
 
 @dataclass(frozen=True)
 class Server:
+    url: str
     client: Client
     pid: int
     seconds_to_ready: float
@@ -50,12 +51,12 @@ def megabytes(pid: int, measure: str = "VmRSS") -> float:
 
 
 @contextmanager
-def server(home: Path | None = None) -> Iterator[Server]:
+def server(home: Path | None = None, *options: object) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as empty, Client(f"127.0.0.1:{port}") as client:
         started = time.perf_counter()
-        command = [CURVELENS, "serve", "--port", str(port), "--home", str(home or empty)]
+        command = [CURVELENS, "serve", "--port", str(port), "--home", str(home or empty), *map(str, options)]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             try:
                 while not _listens(port):
@@ -63,7 +64,7 @@ def server(home: Path | None = None) -> Iterator[Server]:
                         sys.exit("The server did not start.")
                     time.sleep(0.01)
                 client.models()
-                yield Server(client, process.pid, time.perf_counter() - started)
+                yield Server(f"http://127.0.0.1:{port}", client, process.pid, time.perf_counter() - started)
             finally:
                 process.terminate()
 

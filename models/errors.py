@@ -32,6 +32,10 @@ class LimitError(InputError):
     code = "too_large"
 
 
+class AccessError(CurvelensError):
+    code = "forbidden"
+
+
 class NotFoundError(CurvelensError):
     code = "not_found"
 

@@ -1,9 +1,13 @@
 """Worker threads that batch whatever is waiting, and never wait for more."""
 
+import os
+import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,9 +15,13 @@ from curvelens.models.errors import BusyError
 from curvelens.models.images.sources import ImageSource, chunked
 
 Result = TypeVar("Result")
+Watch = Callable[[float, float, int], None]
+"""Told the seconds that a batch waited, the seconds that it took, and its size."""
 
 BATCH_SIZE = 32
-_BATCH_BYTES = 2_000_000  # Large photos take long to decode, and are better spread over the threads.
+_BYTES_PER_IMAGE = 62_500  # Large photos take long to decode, and are better spread over the threads.
+_MOST_IN_A_SMALL_JOB = 4
+_NICENESS_OF_BULK = 10
 
 
 @dataclass(slots=True)
@@ -21,19 +29,19 @@ class _Job:
     work: Callable[[Sequence[ImageSource]], Sequence[Any]]
     sources: Sequence[ImageSource]
     batch_size: int
+    queued_at: float = field(default_factory=time.perf_counter)
     done: Future[Sequence[Any]] = field(default_factory=Future)
 
 
 class Batcher:
-    def __init__(self, *, threads: int, queue_size: int) -> None:
-        self._queue_size = queue_size
-        self._jobs: deque[_Job] = deque()
-        self._waiting = 0
-        self._closed = False
-        self._changed = threading.Condition()
-        self._threads = [threading.Thread(target=self._run, name="batcher", daemon=True) for _ in range(threads)]
-        for thread in self._threads:
-            thread.start()
+    """A few images have a lane of their own, so that a search never waits behind a bulk load.
+
+    Where somebody may be waiting, bulk work also `yields` the cores to them.
+    """
+
+    def __init__(self, *, threads: int, queue_size: int, yields: bool = False, watch: Watch | None = None) -> None:
+        self._small = _Lane(threads, queue_size, watch, 0)
+        self._bulk = _Lane(threads, queue_size, watch, _NICENESS_OF_BULK * yields)
 
     def submit(
         self,
@@ -46,17 +54,36 @@ class Batcher:
 
         Callers that pass the same `work` may share a batch, so it must answer for a bad image and not raise.
         """
-        jobs = [_Job(work, chunk, batch_size) for chunk in chunked(sources, batch_size, _BATCH_BYTES)]
-        with self._changed:
-            if self._waiting and self._waiting + len(sources) > self._queue_size:
-                raise BusyError("The server's queue is full. Try again in a moment.")
-            self._jobs.extend(jobs)
-            self._waiting += len(sources)
-            self._changed.notify(len(jobs))
+        jobs = [_Job(work, chunk, batch_size) for chunk in chunked(sources, batch_size, _most_bytes(batch_size))]
+        (self._small if len(sources) <= _MOST_IN_A_SMALL_JOB else self._bulk).queue(jobs, len(sources))
         return [job.done for job in jobs]
 
     def close(self) -> None:
         """Finish the batches in hand, and drop those that wait."""
+        self._small.close()
+        self._bulk.close()
+
+
+class _Lane:
+    def __init__(self, threads: int, queue_size: int, watch: Watch | None, niceness: int) -> None:
+        self._queue_size, self._watch, self._niceness = queue_size, watch, niceness
+        self._jobs: deque[_Job] = deque()
+        self._waiting = 0
+        self._closed = False
+        self._changed = threading.Condition(threading.Lock())
+        self._threads = [threading.Thread(target=self._run, name="batcher", daemon=True) for _ in range(threads)]
+        for thread in self._threads:
+            thread.start()
+
+    def queue(self, jobs: Sequence[_Job], images: int) -> None:
+        with self._changed:
+            if self._waiting and self._waiting + images > self._queue_size:
+                raise BusyError("The server's queue is full. Try again in a moment.")
+            self._jobs.extend(jobs)
+            self._waiting += images
+            self._changed.notify(len(jobs))
+
+    def close(self) -> None:
         with self._changed:
             self._closed = True
             for job in self._jobs:
@@ -66,37 +93,52 @@ class Batcher:
             thread.join()
 
     def _run(self) -> None:
+        if sys.platform == "linux" and self._niceness:  # Only there does a thread have a priority of its own.
+            with suppress(OSError):
+                os.nice(self._niceness)
         while jobs := self._take():
             if wanted := [job for job in jobs if job.done.set_running_or_notify_cancel()]:
-                _complete(wanted)
+                self._complete(wanted)
+            del jobs, wanted  # Or their uploads would stay until the next batch.
 
     def _take(self) -> list[_Job]:
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._closed)
             if self._closed:
                 return []
-            jobs = [self._jobs.popleft()]
-            sources = list(jobs[0].sources)
-            while self._jobs and self._jobs[0].work == jobs[0].work:
-                joined = [*sources, *self._jobs[0].sources]
-                if len(joined) > jobs[0].batch_size or sum(source.size for source in joined) > _BATCH_BYTES:
+            jobs = [first := self._jobs.popleft()]
+            count, size = len(first.sources), _bytes(first)
+            # No more than its share of what waits, or the other threads would stand idle.
+            most = min(first.batch_size, max(count, -(-self._waiting // len(self._threads))))
+            while self._jobs and (job := self._jobs[0]).work == first.work:
+                if count + len(job.sources) > most or size + _bytes(job) > _most_bytes(first.batch_size):
                     break
+                count, size = count + len(job.sources), size + _bytes(job)
                 jobs.append(self._jobs.popleft())
-                sources = joined
-            self._waiting -= len(sources)
+            self._waiting -= count
             return jobs
+
+    def _complete(self, jobs: list[_Job]) -> None:
+        sources, began = [source for job in jobs for source in job.sources], time.perf_counter()
+        try:
+            results = iter(jobs[0].work(sources))
+        except Exception as error:  # The callers are told, and the thread lives on.
+            for job in jobs:
+                job.done.set_exception(error)
+            return
+        if self._watch:
+            self._watch(began - jobs[0].queued_at, time.perf_counter() - began, len(sources))
+        for job in jobs:
+            job.done.set_result([next(results) for _ in job.sources])
 
 
 def collect(futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
     return [result for future in futures for result in future.result()]
 
 
-def _complete(jobs: list[_Job]) -> None:
-    try:
-        results = iter(jobs[0].work([source for job in jobs for source in job.sources]))
-    except Exception as error:  # The callers are told, and the thread lives on.
-        for job in jobs:
-            job.done.set_exception(error)
-    else:
-        for job in jobs:
-            job.done.set_result([next(results) for _ in job.sources])
+def _bytes(job: _Job) -> int:
+    return sum(source.size for source in job.sources)
+
+
+def _most_bytes(batch_size: int) -> int:
+    return max(batch_size, BATCH_SIZE) * _BYTES_PER_IMAGE

@@ -12,18 +12,19 @@ from curvelens.models.bundle.catalogue import Catalogue
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import BundleError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.batching import Batcher, collect
+from curvelens.serving.batching import Batcher, Watch, collect
 from curvelens.serving.model import Model
 from curvelens.serving.results import Classification, Embedding, Embeddings, Failure, ModelInfo, Models
 from curvelens.serving.settings import Settings
 
 
 class Engine:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, serving: bool = False, watch: Watch | None = None) -> None:
+        self.settings = settings
         self.catalogue = Catalogue(settings.folder("models"))
         self.backbones = Backbones(settings.folder("assembled"), settings.backbones)
         self.threads = settings.threads
-        self.batcher = Batcher(threads=settings.threads, queue_size=settings.queue_size)
+        self.batcher = Batcher(threads=settings.threads, queue_size=settings.queue_size, yields=serving, watch=watch)
         self.device = settings.device
         self._models: dict[str, Model] = {}
         self._loading = threading.Lock()
@@ -66,7 +67,8 @@ class Engine:
         return (found if (found := self.named(model)).needs_download else self.model(model)).info
 
     def classify(self, model: str, images: Sequence[ImageSource]) -> list[Classification | Failure]:
-        return collect(self.batcher.submit(self.model(model).classify, images))
+        loaded = self.model(model)
+        return collect(self.batcher.submit(loaded.classify, images, batch_size=loaded.batch_size))
 
     def embed(self, model: str, images: Sequence[ImageSource]) -> Embeddings:
         loaded = self.model(model)

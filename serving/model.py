@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from curvelens.models.bundle.backbones import Backbones
 from curvelens.models.bundle.folder import Bundle
-from curvelens.models.bundle.runtime import Outputs, Session, open_session
+from curvelens.models.bundle.runtime import CUDA, Outputs, Session, open_session
 from curvelens.models.errors import ImageError, InputError
 from curvelens.models.hardware import Device
 from curvelens.models.images.decode import Pixels, load_pixels
@@ -20,6 +20,8 @@ from curvelens.serving.results import Classification, Embedding, Failure, ModelI
 from curvelens.serving.smears.reader import FieldReader
 
 Answer = TypeVar("Answer")
+
+_BATCH_ON_A_GPU = 128
 
 
 class Model:
@@ -41,7 +43,9 @@ class Model:
 
     @property
     def batch_size(self) -> int:
-        """A transformer gains nothing from a batch, so even a few photos are spread over the threads."""
+        """On a CPU a transformer gains nothing from a batch, so even a few photos are spread over the threads."""
+        if self._session and self._session.provider == CUDA:
+            return _BATCH_ON_A_GPU
         return 1 if self.manifest.backbone else BATCH_SIZE
 
     @property
@@ -55,10 +59,21 @@ class Model:
                 self._session = open_session(whole, files, self._device)
 
     @cached_property
+    def output_shapes(self) -> dict[str, tuple[int, ...]]:
+        """For one image."""
+        if not (files := self.manifest.encoder):
+            return {}
+        with np.load(self.bundle.path(files.reference)) as reference:
+            return {
+                name.removeprefix("float."): each.shape[1:]
+                for name, each in reference.items()
+                if name.startswith("float.")
+            }
+
+    @cached_property
     def dimensions(self) -> int:
-        if files := self.manifest.encoder:
-            with np.load(self.bundle.path(files.reference)) as reference:
-                return len(reference["float.embedding"][0])
+        if self.output_shapes:
+            return self.output_shapes["embedding"][0]
         return len(self.place_attributes([dict.fromkeys(self.attribute_names, 1.0)])[0])
 
     @property
@@ -68,7 +83,7 @@ class Model:
             name=self.bundle.name,
             hash=self.bundle.hash,
             graph=str(session.path) if session else None,
-            precision=("int8" if session.path.name == files.int8_graph else "float32") if session and files else None,
+            precision=session.precision if session else None,
             provider=session.provider if session else None,
             reads_images=files is not None,
             reads_smears=self.manifest.smear is not None,
@@ -122,6 +137,15 @@ class Model:
     def vectors(self, sources: Sequence[ImageSource]) -> list[NDArray[np.float32] | Failure]:
         return self._answer_each(sources, lambda name, outputs, row: outputs["embedding"][row])
 
+    def outputs(self, sources: Sequence[ImageSource]) -> list[Outputs | Failure]:
+        return self._answer_each(sources, _all_outputs)
+
+    def outputs_of_pixels(self, sources: Sequence[ImageSource]) -> list[Outputs | Failure]:
+        """Each source holds raw pixels at the model's own size."""
+        return self._answer_each(
+            sources, _all_outputs, lambda raw, size: np.frombuffer(raw, np.uint8).reshape(*size, 3)
+        )
+
     @property
     def encoder(self) -> Session:
         if not self.is_loaded:
@@ -137,13 +161,16 @@ class Model:
         return Session(self.bundle.path(self.manifest.attributes.graph))
 
     def _answer_each(
-        self, sources: Sequence[ImageSource], answer: Callable[[str, Outputs, int], Answer]
+        self,
+        sources: Sequence[ImageSource],
+        answer: Callable[[str, Outputs, int], Answer],
+        load: Callable[[bytes, tuple[int, int]], Pixels] = load_pixels,
     ) -> list[Answer | Failure]:
         images: list[Pixels] = []
         rows: list[int | Failure] = []
         for source in sources:
             try:
-                images.append(load_pixels(source.read(), self.manifest.input_size))
+                images.append(load(source.read(), self.manifest.input_size))
                 rows.append(len(images) - 1)
             except ImageError as error:
                 rows.append(Failure.of(source.name, error))
@@ -152,3 +179,7 @@ class Model:
             row if isinstance(row, Failure) else answer(source.name, outputs, row)
             for source, row in zip(sources, rows, strict=True)
         ]
+
+
+def _all_outputs(name: str, outputs: Outputs, row: int) -> Outputs:
+    return {output: rows[row] for output, rows in outputs.items()}

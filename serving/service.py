@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from curvelens.models.errors import StoreError
+from curvelens.models.errors import CurvelensError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.batching import collect
+from curvelens.serving.batching import Watch, collect
 from curvelens.serving.engine import Engine
 from curvelens.serving.settings import Settings
 from curvelens.serving.smears.diagnosis import Basis, diagnose
@@ -32,19 +32,18 @@ if TYPE_CHECKING:
 class Service(Engine):
     """The store is imported and opened at its first use: most commands never need it.
 
-    With `background`, a thread looks after the galleries.
+    While `serving`, a thread looks after the store.
     """
 
-    def __init__(self, settings: Settings, *, background: bool = False) -> None:
-        super().__init__(settings)
-        self._settings = settings
+    def __init__(self, settings: Settings, *, serving: bool = False, watch: Watch | None = None) -> None:
+        super().__init__(settings, serving=serving, watch=watch)
         self._opened: Database | None = None
         self._space: Workspace | None = None
-        self._background = background
+        self._serving = serving
         self._upkeep: BackgroundUpkeep | None = None
         self._opening = threading.RLock()
         self._resuming = threading.Thread(target=self._resume, name="resume")
-        if background and self._store_file.exists():
+        if serving and (self.has_store or settings.slide_days):
             self._resuming.start()
 
     def close(self) -> None:
@@ -67,19 +66,19 @@ class Service(Engine):
     def slides(self) -> "Slides":
         from curvelens.serving.slides.keeping import Slides
 
-        return Slides(self, self._database(), self.labs)
+        return Slides(self, self.database(), self.labs)
 
     @cached_property
     def slide_files(self) -> "SlideFiles":
         from curvelens.serving.slides.files import SlideFiles
 
-        return SlideFiles(self._database())
+        return SlideFiles(self.database())
 
     @cached_property
     def labs(self) -> "Labs":
         from curvelens.serving.slides.labs import Labs
 
-        return Labs(self._database())
+        return Labs(self.database())
 
     @cached_property
     def galleries(self) -> "Galleries":
@@ -97,7 +96,7 @@ class Service(Engine):
     def labels(self) -> "Labels":
         from curvelens.serving.galleries.labels import Labels
 
-        return Labels(self._database())
+        return Labels(self.database())
 
     @cached_property
     def search(self) -> "Search":
@@ -113,15 +112,22 @@ class Service(Engine):
 
     @property
     def scratch(self) -> Path:
-        return self._settings.folder("scratch")
+        return self.settings.folder("scratch")
 
     @property
-    def _store_file(self) -> Path:
-        return self._settings.folder("store") / "curvelens.sqlite"
+    def has_store(self) -> bool:
+        return self._opened is not None or isinstance(store := self.settings.store, str) or store.exists()
+
+    def check_store(self) -> None:
+        if self.has_store:
+            with self.database().reading() as session:
+                session.connection().exec_driver_sql("SELECT 1 FROM alembic_version").all()
+            if self._serving and self._space is None and not self._resuming.is_alive():
+                self._workspace()  # The store was away when the server started.
 
     def _resume(self) -> None:
         """Take up an index or an erasure that a stop cut short, without keeping readiness waiting."""
-        with suppress(StoreError):  # Every request that needs the store will say so.
+        with suppress(CurvelensError):  # Every request that needs the store will say so.
             self._workspace()
 
     def _workspace(self) -> "Workspace":
@@ -130,13 +136,13 @@ class Service(Engine):
 
         with self._opening:
             if self._space is None:
-                self._space = Workspace(self, self._database(), self.scratch)
-                self._upkeep = BackgroundUpkeep(self._space) if self._background else None
+                self._space = Workspace(self, self.database(), self.scratch)
+                self._upkeep = BackgroundUpkeep(self._space) if self._serving else None
             return self._space
 
-    def _database(self) -> "Database":
+    def database(self) -> "Database":
         from curvelens.serving.store.database import Database
 
         with self._opening:
-            self._opened = self._opened or Database(self._store_file)
+            self._opened = self._opened or Database(self.settings.store)
             return self._opened

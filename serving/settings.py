@@ -2,28 +2,51 @@
 
 import os
 from pathlib import Path
+from typing import Annotated, Literal
 
 import platformdirs
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from curvelens.models.hardware import Device, available_cores
 from curvelens.models.validation import given_options
 
+Days = Annotated[float, Field(gt=0, le=36_500)]
+
 _PREFIX = "CURVELENS_"
+_CORES_FOR_A_WORKER, _MOST_WORKERS = 4, 8
+"""One Python process can keep about four cores busy with small images."""
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("curvelens"))
+    database: SecretStr | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     ui_port: int = Field(8501, ge=1, le=65535)
-    workers: PositiveInt = 1
+    api_key: SecretStr | None = None
+    read_only_key: SecretStr | None = None
+    workers: PositiveInt = Field(
+        default_factory=lambda: min(_MOST_WORKERS, available_cores() // _CORES_FOR_A_WORKER or 1)
+    )
+    cores: PositiveInt | None = None
     device: Device = "auto"
     queue_size: PositiveInt = 4096
+    max_requests: PositiveInt = 256
+    upload_timeout: PositiveFloat = 30
+    slide_days: Days | None = None
+    gallery_days: Days | None = None
+    log_format: Literal["auto", "json", "text"] = "auto"
     backbones: Path | None = None
+
+    @field_validator("database")
+    @classmethod
+    def _is_postgresql(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+            raise ValueError("it must start with postgresql://")
+        return url
 
     @classmethod
     def load(cls, **options: object) -> "Settings":
@@ -32,14 +55,26 @@ class Settings(BaseSettings):
 
     @property
     def threads(self) -> int:
-        return max(1, available_cores() // self.workers)
+        return max(1, (self.cores or available_cores()) // self.workers)
+
+    @property
+    def store(self) -> Path | str:
+        """A SQLite file, or the URL of a PostgreSQL database."""
+        return self.database.get_secret_value() if self.database else self.folder("store") / "curvelens.sqlite"
 
     def folder(self, name: str) -> Path:
         """A folder in the data folder. It may hold patients' images, so it is private to its user."""
-        folder = self.home.expanduser() / name
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (home := self.home.expanduser(), home / name):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
+    def as_environment(self) -> dict[str, str]:
+        """To hand these settings on to other processes."""
+        return {
+            _PREFIX + name.upper(): value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+            for name, value in self
+            if value is not None
+        }
+
     def export(self) -> None:
-        """Hand these settings on to child processes."""
-        os.environ.update({_PREFIX + name.upper(): str(value) for name, value in self if value is not None})
+        os.environ.update(self.as_environment())

@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DownloadError
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
+from tests.postgres import Postgres, find_programs
 from tests.processes import free_port, running
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -73,7 +75,30 @@ def bench(tmp_path):
     return Workbench.open(Settings(home=tmp_path / "home"))
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs():
+        lacking("PostgreSQL is not installed")
+    with tempfile.TemporaryDirectory() as folder, Postgres(folder, "fsync=off") as server:
+        yield server
+
+
 @pytest.fixture
-def service(tmp_path):
+def postgres_url(postgres):
+    return postgres.new_store()
+
+
+@pytest.fixture
+def service(request, tmp_path):
+    if "either_store" in request.fixturenames:
+        request.getfixturevalue("either_store")
     with Service(Settings(home=tmp_path / "home")) as service:
         yield service
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_store(request, monkeypatch):
+    """Whatever the test then opens or starts keeps its galleries and slides in this kind of database."""
+    if request.param == "postgresql":
+        monkeypatch.setenv("CURVELENS_DATABASE", request.getfixturevalue("postgres_url"))
+    return request.param

@@ -41,9 +41,9 @@ def answers(url):
 
 
 @contextmanager
-def running(*arguments, port):
+def running(*arguments, port, **options):
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([*COMMAND, *map(str, arguments)]) as process:
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], **options) as process:
         try:
             wait_until(lambda: process.poll() is not None or answers(f"{url}/v2/health/ready"))
             assert process.poll() is None

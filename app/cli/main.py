@@ -14,6 +14,7 @@ from curvelens.app.cli.commands import (
     images,
     labs,
     models,
+    operate,
     serve,
     slides,
     train,
@@ -27,9 +28,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command("up", help="Start the API and the page.")(serve.serve)
+app.command("serve", help="Start the API alone.")(serve.serve)
 for command in (
-    serve.up,
-    serve.serve,
     diagnose.diagnose,
     images.classify,
     images.embed,
@@ -37,6 +38,10 @@ for command in (
     train.export,
     evaluate.evaluate,
     experiment.experiment,
+    operate.doctor,
+    operate.key,
+    operate.backup,
+    operate.restore,
 ):
     app.command()(command)
 app.add_typer(gallery.app, name="gallery")

@@ -18,3 +18,4 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace a bundle of that
 GalleryName = Annotated[str, Argument(metavar="GALLERY")]
 Where = Annotated[str | None, Option("--filter", help='JSON as in MongoDB, such as {"camera": {"$ne": 3}}.')]
 Overrides = Annotated[list[str] | None, Option("--set", help="Override a key: --set model.head=arcface")]
+DatabaseUrl = Annotated[str | None, Option(help="postgresql://user:password@host/name [default: SQLite, in --home]")]

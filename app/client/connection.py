@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ from curvelens.serving.results import Failure
 Image = str | os.PathLike[str] | bytes | ImageSource
 """A file's path, or its content."""
 
-_ATTEMPTS_WHEN_BUSY = 10
+_ATTEMPTS_WHEN_BUSY = 30
 _IMAGES_PER_REQUEST, _BYTES_PER_REQUEST = 256, 200_000_000
 
 
@@ -35,13 +36,18 @@ class RequestError(CurvelensError):
 
 
 class Connection:
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, url: str, timeout: float, key: str) -> None:
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
         except httpx.InvalidURL as error:
             raise InputError(f"{url!r} is not a URL. Give one such as http://127.0.0.1:8000.") from error
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("A key has only letters, digits and ASCII signs.")
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
         # A proxy from the environment would carry images off the machine.
-        self._http = httpx.Client(base_url=address, timeout=timeout, trust_env=not is_loopback(address.host))
+        self._http = httpx.Client(
+            base_url=address, headers=headers, timeout=timeout, trust_env=not is_loopback(address.host)
+        )
 
     def close(self) -> None:
         self._http.close()
@@ -53,9 +59,11 @@ class Connection:
                 response = self._http.request(method, _url(path), **content)
             if response.is_success:
                 return response
-            if (refusal := _refusal(response)).code != BusyError.code:
+            refusal, pause = _refusal(response), response.headers.get("Retry-After", "")
+            if not (refusal.code == BusyError.code or refusal.status == httpx.codes.TOO_MANY_REQUESTS):
                 break
-            time.sleep(float(response.headers["Retry-After"]))
+            # At least as long as asked, and spread out, so that callers do not all come back together.
+            time.sleep((int(pause) if pause.isdecimal() else 1) * random.uniform(1, 1.5))
         raise refusal
 
     def upload(

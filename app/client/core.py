@@ -1,5 +1,6 @@
 """The client. Its methods have the names and answers of `curvelens.serving.service.Service`."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
@@ -23,8 +24,10 @@ from curvelens.serving.smears.results import Diagnosis, SmearOptions
 class Client:
     """Jobs of any size are split into requests. An image that fails gives a `Failure` in its place."""
 
-    def __init__(self, url: str = "http://127.0.0.1:8000", *, timeout: float = 600) -> None:
-        self._connection = Connection(url, timeout)
+    def __init__(self, url: str = "http://127.0.0.1:8000", *, key: str | None = None, timeout: float = 600) -> None:
+        """`key` is by default the first in `CURVELENS_API_KEY`."""
+        key = os.environ.get("CURVELENS_API_KEY", "").split(",")[0] if key is None else key
+        self._connection = Connection(url, timeout, key.strip())
         self.slides = Slides(self._connection)
         self.slide_files = SlideFiles(self._connection)
         self.labs = Labs(self._connection)

@@ -1,6 +1,6 @@
 """The client's calls on galleries, their items and their labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -59,7 +59,7 @@ class Galleries(GalleryCalls):
         return Gallery(**self._json("GET", name))
 
     def configure(self, name: str, settings: GallerySettings) -> Gallery:
-        return Gallery(**self._json("PATCH", name, json=settings.model_dump(exclude_unset=True)))
+        return Gallery(**self._json("PATCH", name, json=settings.model_dump(mode="json", exclude_unset=True)))
 
     def calibration(self, name: str) -> Calibration:
         return Calibration(**self._json("GET", name, "calibration"))
@@ -76,13 +76,25 @@ class Galleries(GalleryCalls):
 
     def import_archive(self, name: str | None, file: IO[bytes], report: Report = silently) -> Gallery:
         report("Importing on the server", 0, 1)
-        content, query = iter(partial(file.read, _BYTES_AT_ONCE), b""), {"name": name} if name else {}
+        content, query = _FromTheStart(file), {"name": name} if name else {}
         return Gallery(
             **self._connection.request("POST", "galleries", content=content, params=query, timeout=None).json()
         )
 
     def finish_upkeep(self, name: str, report: Report = silently) -> None:
         """A server builds its indexes in the background."""
+
+
+@dataclass(frozen=True)
+class _FromTheStart:
+    """A body that can be sent again, to a server that was busy."""
+
+    file: IO[bytes]
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self.file.seekable():
+            self.file.seek(0)
+        return iter(partial(self.file.read, _BYTES_AT_ONCE), b"")
 
 
 class Items(GalleryCalls):

@@ -16,13 +16,19 @@ from curvelens.app.client import Client, CurvelensError, ImageSource
 
 Arguments = ParamSpec("Arguments")
 
+KEY = "key"
 _ERROR, _NEWS = "pending error", "pending news"
 _MOST_CHOICES = 1000
 
 
-@st.cache_resource(show_spinner=False)
 def client() -> Client:
-    return Client(sys.argv[1])
+    """With the visitor's own key, and never with one that the server was given."""
+    return _client(st.session_state.get(KEY, ""))
+
+
+@st.cache_resource(show_spinner=False, max_entries=32)
+def _client(key: str) -> Client:
+    return Client(sys.argv[1], key=key)
 
 
 def plain(text: str) -> str:

@@ -4,6 +4,7 @@ import streamlit as st
 
 from curvelens.app.client import CurvelensError, wording
 from curvelens.app.ui.common import plain, show_pending_messages
+from curvelens.app.ui.parts import gate
 from curvelens.app.ui.views import cells, labs, models, smears
 from curvelens.app.ui.views.classes import page as classes
 from curvelens.app.ui.views.people import page as people
@@ -27,6 +28,7 @@ with st.container():  # Always there, so that an error does not shift what follo
     st.caption("" if current.url_path in ("people", "classes") else wording.DISCLAIMER)
     show_pending_messages()
 try:
-    current.run()
+    if gate.is_open():
+        current.run()
 except CurvelensError as error:
     st.error(plain(error.message))

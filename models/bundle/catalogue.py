@@ -18,6 +18,9 @@ class Catalogue:
     def names(self) -> list[str]:
         return sorted(self._folders())
 
+    def added_names(self) -> list[str]:
+        return sorted(name for name, folder in self._folders().items() if folder.parent != BUILT_IN)
+
     def open(self, name: str) -> Bundle:
         return Bundle.open(self._folder(name))
 

@@ -46,10 +46,14 @@ class Bundle:
         decisive = self.manifest.model_dump(exclude={"card", "figures", "recipe", "format_version"}, exclude_none=True)
         return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
 
+    @cached_property
+    def _manifest_file(self) -> Path:
+        return self.folder / MANIFEST
+
     def is_current(self) -> bool:
         """Whether the folder still holds the bundle that was opened."""
         try:
-            return (self.folder / MANIFEST).stat().st_mtime_ns == self.written_at
+            return self._manifest_file.stat().st_mtime_ns == self.written_at
         except OSError:
             return False
 

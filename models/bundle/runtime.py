@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from importlib import metadata
 from pathlib import Path
 
@@ -17,48 +18,76 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read once, at import.
 import onnxruntime
 
 Outputs = dict[str, NDArray[np.float32]]
+Batch = NDArray[np.uint8] | NDArray[np.float32]
+Reference = dict[str, NDArray[np.uint8]]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_REFERENCE_TOLERANCE = 0.05
+_REFERENCE_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.01
+# cuDNN would try every algorithm again for each size of batch.
+_PROVIDER_OPTIONS: dict[str, dict[str, str]] = {CPU: {}, CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}}
 
 logger = logging.getLogger(__name__)
 
 
 class Session:
-    """One ONNX file. It runs on the caller's thread, and many threads may call it at once."""
+    """One ONNX file. It runs on the caller's thread, and many threads may call it at once.
 
-    def __init__(self, path: Path, provider: str = CPU, *, optimised_to: Path | None = None) -> None:
+    With `half`, its backbone runs in half precision. `bound` leaves inputs and outputs on the provider's own device.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        provider: str = CPU,
+        *,
+        half: bool = False,
+        bound: bool = False,
+        optimised_to: Path | None = None,
+    ) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 3
         options.enable_mem_pattern = False  # Batch and field sizes vary, and each shape would keep its own plan.
         if optimised_to:
             options.optimized_model_filepath = str(optimised_to)
-        self.path = path
-        self._session = onnxruntime.InferenceSession(path, options, providers=[provider])
+        self.path, self._bound = path, bound
+        self.precision = "float16" if half else "float32"
+        asked = [(provider, _PROVIDER_OPTIONS[provider])]
+        self._session = onnxruntime.InferenceSession(_halved(path) if half else path, options, providers=asked)
         self._session.disable_fallback()
+        self.provider = str(self._session.get_providers()[0])
+        """The provider really in use: ONNX Runtime falls back to the CPU with no more than a log line."""
         self._input = self._session.get_inputs()[0].name
         self._names = [output.name for output in self._session.get_outputs()]
 
-    @property
-    def provider(self) -> str:
-        """The provider really in use: ONNX Runtime falls back to the CPU with no more than a log line."""
-        return str(self._session.get_providers()[0])
+    def run(self, batch: Batch) -> Outputs:
+        outputs = self._run_bound(batch) if self._bound else self._session.run(self._names, {self._input: batch})
+        return dict(zip(self._names, outputs, strict=True))
 
-    def run(self, batch: NDArray[np.uint8] | NDArray[np.float32]) -> Outputs:
-        return dict(zip(self._names, self._session.run(None, {self._input: batch}), strict=True))
+    def _run_bound(self, batch: Batch) -> list[NDArray[np.float32]]:
+        binding, device = self._session.io_binding(), "cuda" if self.provider == CUDA else "cpu"
+        pixels = onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(batch), device)
+        binding.bind_ortvalue_input(self._input, pixels)
+        for name in self._names:
+            binding.bind_output(name, device)
+        self._session.run_with_iobinding(binding)
+        return list(binding.copy_outputs_to_cpu())
 
 
 def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> Session:
     """The fastest of a network's graphs that gives the reference answer on this machine."""
     with np.load(bundle.path(files.reference)) as archive:
         reference = dict(archive)
-    if (gpu := _cuda_session(bundle.path(files.float_graph), device)) and _agrees(gpu, reference, "float"):
-        return gpu
+    if gpu := _cuda_session(bundle.path(files.float_graph), device):
+        if half := half_session(gpu.path, CUDA, reference):
+            return half
+        if _agrees(gpu, reference, "float"):
+            return gpu
     if device == "cuda":
         raise DeviceError(f"The model {bundle.name} gives wrong answers on this GPU. Use --device cpu.")
     if files.int8_graph:
         if _agrees(session := Session(bundle.path(files.int8_graph)), reference, "int8"):
+            session.precision = "int8"
             return session
         logger.warning("The int8 graph of %s is wrong on this CPU, so its float graph is used.", bundle.name)
     if _agrees(session := Session(bundle.path(files.float_graph)), reference, "float"):
@@ -66,19 +95,43 @@ def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> 
     raise BundleError(f"The bundle {bundle.name} does not give its reference answer. Export it again.")
 
 
+def half_session(path: Path, provider: str, reference: Reference) -> Session | None:
+    """If it answers as the float graph does."""
+    try:
+        session = Session(path, provider, half=True, bound=True)
+        if session.provider == provider and _agrees(session, reference, "float", _HALF_TOLERANCE):
+            return session
+    except Exception as error:  # The converter's and the provider's failures have no common type.
+        logger.warning("Half precision did not start: %s", error)
+    return None
+
+
+def _halved(path: Path) -> bytes:
+    from curvelens.models.bundle.precision import in_half_precision
+
+    with tempfile.TemporaryDirectory() as scratch:
+        fold_constants(path.read_bytes(), folded := Path(scratch, "folded.onnx"))
+        return in_half_precision(folded)
+
+
 def _cuda_session(path: Path, device: Device) -> Session | None:
     if device == "cpu":
         return None
-    if CUDA in onnxruntime.get_available_providers():
+    if CUDA in providers():
         onnxruntime.preload_dlls()
         try:
-            if (session := Session(path, CUDA)).provider == CUDA:
+            if (session := Session(path, CUDA, bound=True)).provider == CUDA:
                 return session
         except Exception as error:  # A driver's failures have no common type.
             logger.warning("CUDA did not start: %s", error)
     if device == "cuda":
         raise DeviceError(f"CUDA was asked for, but {_why_no_cuda()}")
     return None
+
+
+def providers() -> list[str]:
+    """Those that were built in. CUDA may be among them, and yet not start."""
+    return list(onnxruntime.get_available_providers())
 
 
 def _why_no_cuda() -> str:
@@ -90,11 +143,11 @@ def _why_no_cuda() -> str:
     return "ONNX Runtime could not start it. Check the driver with `nvidia-smi`."
 
 
-def _agrees(session: Session, reference: dict[str, NDArray[np.uint8]], precision: str) -> bool:
+def _agrees(session: Session, reference: Reference, precision: str, tolerance: float = _REFERENCE_TOLERANCE) -> bool:
     outputs = session.run(reference["pixels"])
     found = np.concatenate([output.ravel() for output in outputs.values()])
     expected = np.concatenate([reference[f"{precision}.{name}"].ravel() for name in outputs])
-    return bool(np.linalg.norm(found - expected) <= _REFERENCE_TOLERANCE * np.linalg.norm(expected))
+    return bool(np.linalg.norm(found - expected) <= tolerance * np.linalg.norm(expected))
 
 
 def fold_constants(graph: bytes, path: Path) -> None:

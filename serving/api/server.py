@@ -1,14 +1,25 @@
 """Running the application on uvicorn."""
 
 import logging
+import multiprocessing
 import os
+import signal
 import tempfile
+import threading
 
 import uvicorn
+from fastapi import FastAPI
 
-from curvelens.serving.addresses import check_port, is_loopback, local_url
+from curvelens.serving.addresses import check_port, local_url
+from curvelens.serving.api.app import create_app
+from curvelens.serving.api.logs import start_logging
 from curvelens.serving.engine import Engine
+from curvelens.serving.keys import Keys, key_file
 from curvelens.serving.settings import Settings
+
+SECONDS_TO_DRAIN = 60
+_SECONDS_BEFORE_A_WORKER_IS_LOST = 60
+_SECONDS_OF_KEEP_ALIVE = 75  # Longer than a proxy's usual minute, or it would send on a connection as it closes.
 
 logger = logging.getLogger(__name__)
 
@@ -17,25 +28,42 @@ def run_api(settings: Settings) -> None:
     check_port(settings.host, settings.port, "--port")
     if settings.device == "cuda":
         _check_device(settings)
-    if not is_loopback(settings.host):
-        logger.warning(
-            "The API has no keys: anyone who can reach %s can read and delete every slide and gallery.", settings.host
-        )
+    needs_key = Keys.of(settings).access
+    start_logging(settings.log_format)
     logger.info("API at %s, documented at /docs", local_url(settings.host, settings.port))
+    if needs_key and not settings.api_key:
+        logger.info("It needs a key, which `curvelens key` prints. It is kept in %s.", key_file(settings, "write"))
     settings.export()
     with tempfile.TemporaryDirectory() as shared_metrics:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared_metrics
         uvicorn.run(
-            "curvelens.serving.api.app:create_app",
+            f"{__name__}:worker_app",
             factory=True,
             host=settings.host,
             port=settings.port,
             workers=settings.workers,
-            log_level="warning",
+            log_config=None,
             access_log=False,  # A query may hold a patient's name.
             server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=_SECONDS_OF_KEEP_ALIVE,
+            timeout_graceful_shutdown=SECONDS_TO_DRAIN,
+            timeout_worker_healthcheck=_SECONDS_BEFORE_A_WORKER_IS_LOST,
         )
+
+
+def worker_app() -> FastAPI:
+    """A worker whose supervisor is killed stops too, or it would keep the port from the next server."""
+
+    def stop_after(supervisor: multiprocessing.process.BaseProcess) -> None:
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=stop_after, args=[supervisor], daemon=True).start()
+    return create_app()
 
 
 def _check_device(settings: Settings) -> None:

@@ -3,17 +3,17 @@
 Starlette's own parser holds a megabyte and a file handle for each part. Here a request's images share one spool.
 """
 
+import io
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import IO, Any
 
+from multipart import MultipartError, MultipartSegment, PushMultipartParser, parse_options_header
 from pydantic import BaseModel
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
 from starlette.requests import Request
 
 from curvelens.models.errors import InputError, LimitError
@@ -21,7 +21,7 @@ from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST, MAX_REQUEST_B
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.validation import Record, checked
 
-_IN_MEMORY_BYTES = 8_000_000
+_IN_MEMORY_BYTES = 1_000_000
 _MOST_TEXT_BYTES = 20_000_000
 _MOST_TEXT_PARTS = 32
 
@@ -59,16 +59,15 @@ def query_parameters(options: type[BaseModel]) -> dict[str, Any]:
 async def read_upload(request: Request) -> Upload:
     """Options may come in the query or as text parts."""
     _check_size(int(request.headers.get("content-length", 0)))
-    kind, parameters = parse_options_header(request.headers.get("content-type"))
-    upload, spool = Upload(text=dict(request.query_params)), _Spool()
-    if kind.lower() == b"multipart/form-data":
-        parts = _Parts(upload, spool)
+    kind, parameters = parse_options_header(request.headers.get("content-type", ""))
+    upload, spool = Upload(text=dict(request.query_params) if request.scope["query_string"] else {}), _Spool()
+    if kind == "multipart/form-data":
         try:
-            received = await _receive(request, parts.parser(parameters.get(b"boundary", b"")).write)
-        except FormParserError as error:
-            raise InputError("The multipart body is malformed.") from error
-        if received and not parts.ended:
-            raise InputError("The multipart body is cut off, or malformed.")
+            parts = _Parts(upload, spool, parameters.get("boundary", ""))
+            if await _receive(request, parts.write):
+                parts.parser.close()
+        except MultipartError as error:
+            raise InputError("The multipart body is cut off, or malformed.") from error
     elif await _receive(request, spool.write):
         upload.images.append(spool.source("image", start=0))
     if not upload.images:
@@ -94,12 +93,15 @@ class _Spool:
 
     def __init__(self) -> None:
         self.size = 0
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._file: IO[bytes] = io.BytesIO()
         self._reading = threading.Lock()
-        weakref.finalize(self, self._file.close)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | bytearray) -> None:
         self.size += self._file.write(data)
+        if self.size > _IN_MEMORY_BYTES and isinstance(held := self._file, io.BytesIO):
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            self._file.write(held.getbuffer())
 
     def source(self, name: str, *, start: int) -> ImageSource:
         """The image that runs from `start` to the present end."""
@@ -112,50 +114,38 @@ class _Spool:
 
 
 class _Parts:
-    def __init__(self, upload: Upload, spool: _Spool) -> None:
-        self.ended = False
+    def __init__(self, upload: Upload, spool: _Spool, boundary: str) -> None:
+        self.parser = PushMultipartParser(boundary, header_charset="latin-1")
         self._upload, self._spool = upload, spool
-        self._header = b""
         self._name = self._file_name = ""
         self._text = bytearray()
         self._text_bytes = 0
         self._start = 0
 
-    def parser(self, boundary: bytes) -> MultipartParser:
-        return MultipartParser(
-            boundary,
-            {
-                "on_header_field": self._header_data,
-                "on_header_value": self._header_data,
-                "on_header_end": self._header_end,
-                "on_part_data": self._part_data,
-                "on_part_end": self._part_end,
-                "on_end": self._end,
-            },
-        )
+    def write(self, chunk: bytes) -> None:
+        for event in self.parser.parse(chunk) if chunk else ():
+            if isinstance(event, MultipartSegment):
+                self._begin(event)
+            elif event is None:
+                self._end()
+            elif self._name == "images":
+                self._spool.write(event)
+            else:
+                self._add_text(event)
 
-    def _header_data(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
+    def _begin(self, part: MultipartSegment) -> None:
+        self._name, self._file_name = _as_utf8(part.name), _as_utf8(part.filename)
+        self._text, self._start = bytearray(), self._spool.size
+        if self._file_name and self._name != "images":
+            raise InputError(f"Send each file in a part named `images`, not {self._name!r}.", code="no_images")
 
-    def _header_end(self) -> None:
-        header, self._header = self._header, b""
-        if header.lower().startswith(b"content-disposition"):
-            _, parameters = parse_options_header(header)
-            self._name = parameters.get(b"name", b"").decode(errors="replace")
-            self._file_name = parameters.get(b"filename", b"").decode(errors="replace").replace("%22", '"')
-            if self._file_name and self._name != "images":
-                raise InputError(f"Send each file in a part named `images`, not {self._name!r}.", code="no_images")
-
-    def _part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._name == "images":
-            self._spool.write(data[start:end])
-            return
-        self._text += data[start:end]
-        self._text_bytes += end - start
+    def _add_text(self, text: bytes | bytearray) -> None:
+        self._text += text
+        self._text_bytes += len(text)
         if self._text_bytes > _MOST_TEXT_BYTES:
             raise LimitError(f"The part {self._name!r} is too long for an option. Name images `images`.")
 
-    def _part_end(self) -> None:
+    def _end(self) -> None:
         images, text = self._upload.images, self._upload.text
         if self._name == "images":
             images.append(self._spool.source(self._file_name or f"image {len(images) + 1}", start=self._start))
@@ -165,7 +155,8 @@ class _Parts:
             raise LimitError(
                 f"A request holds at most {MAX_IMAGES_PER_REQUEST:,} images and {_MOST_TEXT_PARTS} options."
             )
-        self._name, self._file_name, self._text, self._start = "", "", bytearray(), self._spool.size
 
-    def _end(self) -> None:
-        self.ended = True
+
+def _as_utf8(header_text: str | None) -> str:
+    """A name in another encoding must not cost the request."""
+    return (header_text or "").encode("latin-1", "replace").decode(errors="replace").replace("\0", "")

@@ -20,6 +20,7 @@ from pydantic import (
 from curvelens.models.errors import InputError
 
 _LONGEST_NAME, _LONGEST_LABEL, _MOST_METADATA_BYTES = 200, 2_000, 65_536
+_TOO_MUCH = f"metadata, or a filter, holds at most {_MOST_METADATA_BYTES:,} bytes"
 
 
 def checked_name(name: str) -> str:
@@ -47,7 +48,7 @@ def _tidy_label(label: str) -> str | None:
 
 def _storable(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode()) > _MOST_METADATA_BYTES:
-        raise ValueError(f"metadata holds at most {_MOST_METADATA_BYTES:,} bytes")
+        raise ValueError(_TOO_MUCH)
     return metadata
 
 
@@ -57,6 +58,13 @@ def from_text(value: object) -> object:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:
         raise ValueError(f"this is not JSON ({error})") from error
+
+
+def _from_short_text(value: object) -> object:
+    """Long text is refused unread. Escapes and spaces can make it a few times as long as what it holds."""
+    if isinstance(value, str) and len(value) > 8 * _MOST_METADATA_BYTES:
+        raise ValueError(_TOO_MUCH)
+    return from_text(value)
 
 
 def _vector(value: Any) -> NDArray[np.float32]:
@@ -72,7 +80,7 @@ def _vector(value: Any) -> NDArray[np.float32]:
 
 
 Label = Annotated[str, Field(max_length=_LONGEST_LABEL, coerce_numbers_to_str=True), AfterValidator(_tidy_label)]
-Metadata = Annotated[dict[str, JsonValue], AfterValidator(_storable), BeforeValidator(from_text)]
+Metadata = Annotated[dict[str, JsonValue], AfterValidator(_storable), BeforeValidator(_from_short_text)]
 Filter = Metadata
 Vector = Annotated[
     Any,

@@ -50,7 +50,7 @@ class Galleries:
         """Only what `settings` sets is changed."""
         with self._workspace.database.writing() as session:
             gallery = gallery_named(session, name)
-            gallery.settings = gallery.settings | settings.model_dump(exclude_unset=True)
+            gallery.settings = gallery.settings | settings.model_dump(mode="json", exclude_unset=True)
             gallery.revision += 1
             return _described(session, gallery)
 

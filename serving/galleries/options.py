@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import (
+    AwareDatetime,
     BeforeValidator,
     Field,
     model_validator,
@@ -37,6 +38,7 @@ class GallerySettings(Strict):
     threshold: float | None = Field(None, description="Overrides the fitted threshold.")
     strictness: Fraction = Field(0.5, description='How readily a photo is "none of these": 0 is never.')
     method: Literal["prototypes", "ridge"] | None = Field(None, description="By default, chosen by leave-one-out.")
+    expires_at: AwareDatetime | None = Field(None, description="When a server erases the gallery.")
 
 
 class Caption(Strict):

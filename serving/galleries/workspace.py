@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import faiss
-from filelock import BaseFileLock, FileLock
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -119,10 +118,6 @@ class Workspace:
     def forget(self, name: str) -> None:
         with self._choosing:
             self._slots.pop(name, None)
-
-    def job_lock(self, job: str, gallery_id: int) -> BaseFileLock:
-        """Held through a long job, by one thread of one process. A process that is killed lets go of it."""
-        return FileLock(self.scratch / f"{job}-{gallery_id}.lock")
 
     def _slot(self, name: str) -> _Slot:
         with self._choosing:

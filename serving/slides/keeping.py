@@ -36,7 +36,7 @@ class Slides:
         details = dict(options.details) | {"name": options.name or PurePath(images[0].name).stem[:200]}
         fields, slide = self._read(model, images), new_id()
         with self._database.writing() as session:
-            now = datetime.now(UTC)
+            now = datetime.now(UTC).replace(tzinfo=None)
             row = SlideRow(
                 id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details
             )

@@ -1,54 +1,53 @@
 """The SQL store, brought up to date when it is opened."""
 
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import sqlalchemy
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import exc
 from sqlalchemy.orm import Session
 
-from curvelens.models.errors import StoreError
+from curvelens.models.errors import BusyError, CurvelensError, StoreError
+from curvelens.serving.store.sqlite import Sqlite
 
-_SECONDS_FOR_WRITERS, _SECONDS_FOR_READERS = 60, 5
 _MIGRATIONS = "curvelens.serving.store:migrations"
-# A vector is a little over 2 kB, and would have a page of the default size to itself.
-_PRAGMAS = (
-    "page_size = 8192",
-    "journal_mode = WAL",
-    "journal_size_limit = 64000000",
-    "synchronous = FULL",
-    "foreign_keys = ON",
-    "secure_delete = ON",
-)
+
+
+class _Kind(Protocol):
+    """What differs between the two databases."""
+
+    engine: sqlalchemy.Engine
+    begin_reading: str
+    begin_writing: str
+    driver_error: type[Exception]
+
+    def explain(self, cause: Exception) -> CurvelensError: ...
+
+    def wipe_log(self) -> bool: ...
+
+    def try_lock(self, name: str) -> AbstractContextManager[bool]: ...
 
 
 class Database:
-    def __init__(self, file: Path) -> None:
-        url = sqlalchemy.URL.create("sqlite", database=str(file))
-        # Parameters are patients' names and images, which must stay out of logs.
-        self._engine = sqlalchemy.create_engine(
-            url, connect_args={"timeout": _SECONDS_FOR_WRITERS}, hide_parameters=True, max_overflow=-1
-        )
-        sqlalchemy.event.listen(self._engine, "connect", _configure)
+    """In a SQLite file, or at a PostgreSQL URL."""
+
+    def __init__(self, location: Path | str) -> None:
+        self._kind: _Kind = Sqlite(location) if isinstance(location, Path) else _postgres(location)
         self.erasure_pending = True  # A process may have been killed between a deletion and its checkpoint.
         self._migrate()
 
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
+    def reading(self) -> AbstractContextManager[Session]:
         """Sees the store as it was at one moment."""
-        with self._transaction("BEGIN") as session:
-            yield session
+        return self._transaction(self._kind.begin_reading)
 
-    @contextmanager
-    def writing(self) -> Iterator[Session]:
+    def writing(self) -> AbstractContextManager[Session]:
         """Excludes other writers from the start, so that what it has read still holds when it commits."""
-        with self._transaction("BEGIN IMMEDIATE") as session:
-            yield session
+        return self._transaction(self._kind.begin_writing)
 
     @contextmanager
     def erasing(self) -> Iterator[Session]:
@@ -58,33 +57,31 @@ class Database:
         self.finish_erasing()
 
     def finish_erasing(self) -> None:
-        """Empty the log. While a reader still needs it, the erasure stays pending."""
-        try:
-            with closing(self._engine.raw_connection()) as connection:
-                cursor = connection.cursor()
-                cursor.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_READERS}")  # Writers wait meanwhile.
-                try:
-                    cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                    self.erasure_pending = bool(cursor.fetchall()[0][0])
-                finally:
-                    cursor.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_WRITERS}")
-        except sqlite3.Error:  # The deletion itself is committed.
-            self.erasure_pending = True
+        self.erasure_pending = not self._kind.wipe_log()
+
+    @contextmanager
+    def try_lock(self, job: str, gallery_id: int) -> Iterator[bool]:
+        """Says whether this thread now holds it, alone among all processes. One that is killed lets go of it."""
+        with self._explained(), self._kind.try_lock(f"{job}-{gallery_id}") as held:
+            yield held
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._kind.engine.dispose()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
+        with self._explained(), Session(self._kind.engine, expire_on_commit=False) as session, session.begin():
+            session.connection().exec_driver_sql(begin)
+            yield session
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with Session(self._engine, expire_on_commit=False) as session, session.begin():
-                session.connection().exec_driver_sql(begin)
-                yield session
-        except (DatabaseError, sqlite3.DatabaseError) as error:
-            cause = getattr(error, "orig", error)
-            if getattr(cause, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_WRITE"):
-                raise StoreError("The store's disk is full, or takes no more writes. Nothing was changed.") from error
-            raise StoreError(f"The store {self._engine.url.database} cannot be used: {cause}.") from error
+            yield
+        except (exc.DBAPIError, self._kind.driver_error) as error:
+            raise self._kind.explain(getattr(error, "orig", error)) from error
+        except exc.TimeoutError as error:
+            raise BusyError("Every connection to the store is in use. Try again in a moment.") from error
 
     def _migrate(self) -> None:
         with self.writing() as session:
@@ -96,7 +93,9 @@ class Database:
                 raise StoreError("The store was written by a newer curvelens. Upgrade curvelens.") from error
 
 
-def _configure(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None  # The driver would begin a transaction only at its first write.
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def _postgres(url: str) -> _Kind:
+    try:
+        from curvelens.serving.store.postgres import Postgres
+    except ModuleNotFoundError as error:
+        raise StoreError("PostgreSQL needs its driver. In a checkout, run `pip install '.[postgresql]'`.") from error
+    return Postgres(url)

@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
@@ -104,3 +105,12 @@ def test_both_servers_listen_on_loopback_alone(site):
     rows = [line.split() for table in Path("/proc/net").glob("tcp*") for line in table.read_text().splitlines()]
     listening = {row[1] for row in rows if row[3] == "0A" and row[1][-4:] in ports}
     assert listening == {f"0100007F:{port}" for port in ports}
+
+
+@pytest.mark.parametrize(("host", "status"), [("localhost", 101), ("rebound.example", 403)])
+def test_the_page_answers_only_under_its_own_names(site, host, status):
+    address = f"{host}:{site.page_url.rpartition(':')[2]}"
+    headers = {"Connection": "Upgrade", "Upgrade": "websocket", "Host": address, "Origin": f"http://{address}"}
+    headers |= {"Sec-WebSocket-Version": "13", "Sec-WebSocket-Key": "a" * 22 + "=="}
+    with httpx.stream("GET", f"{site.page_url}/_stcore/stream", headers=headers, trust_env=False) as answer:
+        assert answer.status_code == status

@@ -7,7 +7,6 @@ import pytest
 
 from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST, MAX_REQUEST_BYTES
 from tests.pictures import cell, field, letter, saved
-from tests.processes import free_port, running
 
 CLASSIFY = "/v1/models/malaria/classify"
 
@@ -117,12 +116,3 @@ def test_smears_answers_in_the_public_shape_and_keeps_nothing(http):
 def test_the_documentation_lists_the_routes_and_loads_nothing_from_outside(http):
     assert "/v1/smears" in http.get("/openapi.json").json()["paths"]
     assert "://" not in http.get("/docs").text
-
-
-def test_metrics_add_up_over_workers(tmp_path):
-    port = free_port()
-    with running("serve", "--port", port, "--workers", 2, "--home", tmp_path, port=port) as server:
-        for _ in range(10):
-            httpx.post(server.url + CLASSIFY, content=cell(), trust_env=False).raise_for_status()
-        metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
-    assert 'curvelens_request_seconds_count{route="classify",status="200"} 10.0' in metrics

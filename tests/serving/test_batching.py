@@ -52,6 +52,15 @@ def test_a_full_queue_refuses_and_then_recovers(held):
     assert collect(batcher.submit(gate, images("ghijkl"))) == list("ghijkl")
 
 
+def test_a_few_images_never_wait_behind_a_bulk_job():
+    batcher, gate = Batcher(threads=1, queue_size=99), Gate()
+    batcher.submit(gate, images("abcdefgh"))
+    assert gate.entered.wait(30)
+    assert batcher.submit(lambda sources: ["done"], images("i"))[0].result(20) == ["done"]
+    gate.opened.set()
+    batcher.close()
+
+
 def test_cancelled_and_failed_work_leaves_the_thread_alive(held):
     batcher, gate = held
     batcher.submit(gate, images("b"))[0].cancel()

@@ -21,10 +21,12 @@ from tests.pictures import field
 from tests.processes import free_port, running
 
 
-@pytest.fixture(params=["service", "client"])
-def backend(request):
-    """The service and the client promise the same."""
-    return request.getfixturevalue(request.param)
+@pytest.fixture(params=["service", "client", "postgresql"])
+def backend(request, monkeypatch):
+    """The service and the client promise the same, on either database."""
+    if request.param == "postgresql":
+        monkeypatch.setenv("CURVELENS_DATABASE", request.getfixturevalue("postgres_url"))
+    return request.getfixturevalue("client" if request.param == "client" else "service")
 
 
 def decide(backend, slide, place, decision):

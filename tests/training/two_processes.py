@@ -1,4 +1,4 @@
-"""Run by torchrun, from test_devices.py."""
+"""Run by torchrun, from test_processes.py."""
 
 import sys
 from pathlib import Path

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from curvelens.models.bundle.precision import outside_the_backbone
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.geometry.arrays import unit
 from curvelens.models.images.decode import Pixels
@@ -43,7 +44,7 @@ def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
             path,
             Images(),
             op_types_to_quantize=["Conv", "Relu", "MaxPool", "Add"],
-            nodes_to_exclude=_outside_the_convolutions(onnx.load(prepared).graph),
+            nodes_to_exclude=outside_the_backbone(onnx.load(prepared).graph),
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,  # Full-range weights overflow on x86 without VNNI.
@@ -69,17 +70,6 @@ def reason_if_turned(quick: NDArray[np.float32], exact: NDArray[np.float32]) -> 
     if (cosine := np.mean(np.sum(unit(quick) * unit(exact), axis=1))) < _LEAST_COSINE:
         return f"its embeddings have a mean cosine of only {cosine:.3f} with the float graph's"
     return None
-
-
-def _outside_the_convolutions(graph: onnx.GraphProto) -> list[str]:
-    """The nodes before the first convolution and after pooling: colour and geometry stay in float."""
-    operators = [node.op_type for node in graph.node]
-    if "Conv" not in operators:
-        return [node.name for node in graph.node]
-    first, last = operators.index("Conv"), len(operators) - 1 - operators[::-1].index("Conv")
-    while last + 1 < len(operators) and operators[last + 1] in ("Add", "Relu"):
-        last += 1
-    return [node.name for place, node in enumerate(graph.node) if not first <= place <= last]
 
 
 def _seconds(session: Session, batch: Pixels) -> float:

@@ -1,60 +1,54 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Option
+from typer import Context, Option
 
-from curvelens.app.cli.options import DeviceName, Home
+from curvelens.app.cli.options import DatabaseUrl, DeviceName, Home
 
-Host = Annotated[str | None, Option(help="[default: 127.0.0.1]")]
+Host = Annotated[str | None, Option(help="On any other than the loopback, a key is needed. [default: 127.0.0.1]")]
 Port = Annotated[int | None, Option(help="The API's port. [default: 8000]")]
-Workers = Annotated[int | None, Option(help="Processes, which share the cores. [default: 1]")]
+ApiKey = Annotated[str | None, Option(help="Keys that may write, between commas. [default: see `curvelens key`]")]
+ReadOnlyKey = Annotated[str | None, Option(help="Keys that may only read.")]
+Workers = Annotated[int | None, Option(help="Processes, which share the cores. [default: one for every four]")]
 QueueSize = Annotated[int | None, Option(help="Images that may wait before requests are refused. [default: 4096]")]
+MaxRequests = Annotated[int | None, Option(help="Requests that a worker holds at once. [default: 256]")]
+UploadTimeout = Annotated[float | None, Option(help="Seconds that an upload may stall. [default: 30]")]
+SlideDays = Annotated[float | None, Option(help="Erase slides that are older than this. [default: never]")]
+GalleryDays = Annotated[float | None, Option(help="Erase galleries that are older than this. [default: never]")]
+LogFormat = Annotated[Literal["auto", "json", "text"] | None, Option(help="[default: text on a terminal, else json]")]
 Backbones = Annotated[Path | None, Option(help="A folder with backbones' weights. [default: download them]")]
 
 
-def up(
-    host: Host = None,
-    port: Port = None,
-    ui_port: Annotated[int | None, Option(help="The page's port. [default: 8501]")] = None,
-    workers: Workers = None,
-    queue_size: QueueSize = None,
-    backbones: Backbones = None,
-    browser: Annotated[bool, Option(help="Open the page in a browser.", envvar="CURVELENS_BROWSER")] = True,
-    home: Home = None,
-    device: DeviceName = None,
-) -> None:
-    """Start the API and the page."""
-    from curvelens.app.launch import run_api_and_page
-    from curvelens.serving.settings import Settings
-
-    settings = Settings.load(
-        host=host,
-        port=port,
-        ui_port=ui_port,
-        workers=workers,
-        queue_size=queue_size,
-        backbones=backbones,
-        home=home,
-        device=device,
-    )
-    run_api_and_page(settings, open_browser=browser)
-
-
 def serve(
+    context: Context,
     host: Host = None,
     port: Port = None,
-    workers: Workers = None,
-    queue_size: QueueSize = None,
-    backbones: Backbones = None,
+    ui_port: Annotated[int | None, Option(help="For `up`: the page's port. [default: 8501]")] = None,
+    browser: Annotated[bool, Option(help="For `up`: open the page in a browser.", envvar="CURVELENS_BROWSER")] = True,
     home: Home = None,
+    database: DatabaseUrl = None,
+    api_key: ApiKey = None,
+    read_only_key: ReadOnlyKey = None,
+    workers: Workers = None,
+    cores: Annotated[int | None, Option(help="[default: all that affinity and quota allow]")] = None,
+    queue_size: QueueSize = None,
+    max_requests: MaxRequests = None,
+    upload_timeout: UploadTimeout = None,
+    slide_days: SlideDays = None,
+    gallery_days: GalleryDays = None,
+    log_format: LogFormat = None,
+    backbones: Backbones = None,
     device: DeviceName = None,
 ) -> None:
-    """Start the API alone."""
-    from curvelens.serving.api.server import run_api
+    """Both `up` and `serve`. Every option but `browser` is a setting of the same name."""
     from curvelens.serving.settings import Settings
 
-    run_api(
-        Settings.load(
-            host=host, port=port, workers=workers, queue_size=queue_size, backbones=backbones, home=home, device=device
-        )
-    )
+    settings = Settings.load(**{name: context.params[name] for name in Settings.model_fields})
+    if context.info_name == "up":
+        from curvelens.app.launch import run_api_and_page
+
+        run_api_and_page(settings, open_browser=browser)
+    else:
+        from curvelens.serving.api.server import run_api
+
+        run_api(settings)

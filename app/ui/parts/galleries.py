@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from curvelens.app import loading
-from curvelens.app.client import Caption, CurvelensError, Failure, Gallery, ImageSource
+from curvelens.app.client import Caption, Client, CurvelensError, Failure, Gallery, ImageSource
 from curvelens.app.tables import describe_index
 from curvelens.app.ui.common import action, client, drop_zone, plain, tell
 
@@ -35,7 +35,7 @@ def choose(first_model: str, other_model: str, noun: str) -> Gallery | None:
         with st.popover("New"):
             _maker(models, noun)
         with st.popover("Export or erase"):
-            export = partial(_archive, chosen.name)
+            export = partial(_archive, client(), chosen.name)  # It runs on a thread that does not know the visitor.
             st.download_button("Download as one archive", export, "gallery.zip", "application/zip", on_click="ignore")
             st.button(f"Erase this {noun} and all its images", type="primary", on_click=_erase, args=[chosen.name])
         st.caption(plain(f"Items: {chosen.size:,}. Model: {chosen.model}. Search: {describe_index(chosen.index)}."))
@@ -91,8 +91,8 @@ def _import(archives: list[ImageSource]) -> None:
         st.query_params[_PARAMETER] = client().galleries.import_archive(None, io.BytesIO(archive.fetch())).name
 
 
-def _archive(name: str) -> io.BytesIO:
-    client().galleries.export_archive(name, file := io.BytesIO())
+def _archive(api: Client, name: str) -> io.BytesIO:
+    api.galleries.export_archive(name, file := io.BytesIO())
     return file
 
 

@@ -1,21 +1,25 @@
 from fastapi import APIRouter
 
-from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.routing import Route, lean, only_reads
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.galleries.options import ClassifyOptions, Descriptions, VectorsToClassify
 from curvelens.serving.galleries.results import Additions, FieldValues, Labellings, Review
 
-router = APIRouter(prefix="/v1/galleries/{name}", tags=["classes"], route_class=BoundedRoute)
+router = APIRouter(prefix="/v1/galleries/{name}", tags=["classes"], route_class=Route)
 
 
 @router.post("/classify", openapi_extra=images_body(ClassifyOptions))
+@only_reads
+@lean
 def classify_images(name: str, service: Serving, upload: Uploaded) -> Labellings:
     """`label` is null for "none of these". The candidates are given either way, best first."""
     return service.classes.classify(name, upload.images, upload.options(ClassifyOptions))
 
 
 @router.post("/classify/vectors")
+@only_reads
+@lean
 def classify_vectors(name: str, body: VectorsToClassify, service: Serving) -> Labellings:
     return service.classes.classify_vectors(name, body)
 

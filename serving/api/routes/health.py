@@ -1,7 +1,13 @@
+import asyncio
+
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from curvelens.models.errors import StoreError
 from curvelens.serving.api.metrics import exposition
+from curvelens.serving.api.parameters import Serving
+
+_SECONDS_FOR_THE_STORE = 2
 
 router = APIRouter(tags=["health"])
 
@@ -12,11 +18,18 @@ async def live() -> dict[str, bool]:
 
 
 @router.get("/v2/health/ready")
-async def ready() -> dict[str, bool]:
-    """The server listens only once its models are loaded."""
+async def ready(service: Serving) -> dict[str, bool]:
+    """The server listens only once its models are loaded. It is ready while its store answers too."""
+    try:
+        # Not on the threads that requests use, which may all be taken.
+        await asyncio.wait_for(asyncio.to_thread(service.check_store), _SECONDS_FOR_THE_STORE)
+    except TimeoutError as error:
+        raise StoreError("The store does not answer.") from error
+    except StoreError as error:  # Anybody may ask, so the cause stays with those who have a key.
+        raise StoreError("The store cannot be used. `curvelens doctor` says why.") from error
     return {"ready": True}
 
 
 @router.get("/metrics", response_class=Response)
-def metrics() -> Response:
-    return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
+async def metrics(service: Serving) -> Response:
+    return Response(await asyncio.to_thread(exposition, service), media_type=CONTENT_TYPE_LATEST)

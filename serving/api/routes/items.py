@@ -4,8 +4,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from curvelens.models.validation import checked
-from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.routing import Route, lean
 from curvelens.serving.api.uploads import images_body, query_parameters
 from curvelens.serving.galleries.options import (
     Caption,
@@ -18,16 +18,18 @@ from curvelens.serving.galleries.options import (
 )
 from curvelens.serving.galleries.results import Additions, Affected, FieldValues, Item, ItemPage, LabelPage, WholeItem
 
-router = APIRouter(prefix="/v1/galleries/{name}", tags=["gallery items"], route_class=BoundedRoute)
+router = APIRouter(prefix="/v1/galleries/{name}", tags=["gallery items"], route_class=Route)
 
 
 @router.post("/items", openapi_extra=images_body(ImageCaptions))
+@lean
 def add_images(name: str, service: Serving, upload: Uploaded) -> Additions:
     """The same image, label and metadata added twice is one item."""
     return Additions(results=service.items.add(name, upload.images, upload.options(ImageCaptions)))
 
 
 @router.post("/vectors")
+@lean
 def add_vectors(name: str, body: VectorItems, service: Serving) -> Additions:
     return Additions(results=[*service.items.add_vectors(name, body.items)])
 

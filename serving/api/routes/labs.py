@@ -2,11 +2,11 @@ from http import HTTPStatus
 
 from fastapi import APIRouter
 
-from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving
+from curvelens.serving.api.routing import Route
 from curvelens.serving.slides.results import Lab, LabList, NegativeSlides
 
-router = APIRouter(prefix="/v1/labs", tags=["labs"], route_class=BoundedRoute)
+router = APIRouter(prefix="/v1/labs", tags=["labs"], route_class=Route)
 
 
 @router.get("")

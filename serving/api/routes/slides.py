@@ -4,13 +4,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from curvelens.serving.api.bounded import BoundedRoute
 from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.routing import Route
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.slides.results import CellDecision, Slide, SlideList
 from curvelens.serving.smears.results import SlideDetails, SmearOptions
 
-router = APIRouter(prefix="/v1/slides", tags=["slides"], route_class=BoundedRoute)
+router = APIRouter(prefix="/v1/slides", tags=["slides"], route_class=Route)
 
 
 @router.post("", status_code=HTTPStatus.CREATED, openapi_extra=images_body(SmearOptions))

@@ -1,13 +1,16 @@
 from fastapi import APIRouter
 
 from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.routing import Route, lean, only_reads
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.smears.results import Diagnosis, SmearOptions
 
-router = APIRouter(prefix="/v1/smears", tags=["smears"])
+router = APIRouter(prefix="/v1/smears", tags=["smears"], route_class=Route)
 
 
 @router.post("", openapi_extra=images_body(SmearOptions))
+@only_reads
+@lean
 def diagnose(service: Serving, upload: Uploaded) -> Diagnosis:
     """Read the fields of one slide. Nothing is stored: to review a slide, create it under `/v1/slides`."""
     return service.diagnose(upload.images, upload.options(SmearOptions))

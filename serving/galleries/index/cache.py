@@ -6,6 +6,7 @@ keep their positions; a deleted one stays as a hole that no search is allowed to
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +51,7 @@ class Cache:
 
     def __init__(self, kernel: Kernel, *, use_gpu: bool) -> None:
         self.kernel = kernel
+        self.damaged_index = 0
         self._use_gpu = use_gpu
         self._clear()
 
@@ -157,23 +159,31 @@ class Cache:
         """Loaded at the first search, since paging needs none. A large gallery has none until it has been built."""
         if not self._plan or not self._plan.in_memory:
             return None
-        if self._index is None:
+        if self._index is None and self._plan.index_id != self.damaged_index:
             self._index = self._load_index(session, self._plan)
+        if self._index is None:
+            return None
         if self._indexed < len(self.keys):
             for keys, vectors in vectors_after(session, self.gallery, int(self.keys[self._indexed]) - 1):
                 self._index.add(vectors, self.positions(keys))
             self._indexed = len(self.keys)
         return self._index
 
-    def _load_index(self, session: Session, plan: Plan) -> ExactIndex | CompressedIndex:
+    def _load_index(self, session: Session, plan: Plan) -> ExactIndex | CompressedIndex | None:
+        """None for one that is damaged or has gaps. Searches are then exact, until upkeep has built another."""
         if plan.index_id is None:
             return ExactIndex(self.kernel, self.gallery.dimensions, use_gpu=self._use_gpu)
-        row = session.get_one(IndexRow, plan.index_id)
-        index = CompressedIndex(self.kernel, row.quantiser, Effort(*(row.tuning or {})["effort"]))
-        for keys, codes in codes_of(session, self.gallery, row.id):
-            index.add_codes(codes, positions := self.positions(keys))
-            self._indexed = int(positions[-1]) + 1
-        return index
+        row, coded, end = session.get_one(IndexRow, plan.index_id), 0, 0
+        with suppress(RuntimeError, ValueError, AssertionError):  # As FAISS and numpy refuse what is cut short.
+            index = CompressedIndex(self.kernel, row.quantiser, Effort(*(row.tuning or {})["effort"]))
+            for keys, codes in codes_of(session, self.gallery, row.id):
+                index.add_codes(codes, positions := self.positions(keys))
+                coded, end = coded + len(keys), int(positions[-1]) + 1
+            if coded == np.count_nonzero(self.alive[:end]):
+                self._indexed = end
+                return index
+        self.damaged_index = plan.index_id
+        return None
 
     def _scan(self, session: Session, queries: Vectors, k: int, allowed: Mask) -> NDArray[np.int64]:
         scan, positions = Scan(self.kernel, queries, k + SPARE_HITS), np.flatnonzero(allowed)

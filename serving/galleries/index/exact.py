@@ -1,5 +1,7 @@
 """Exact search over vectors held in memory."""
 
+import threading
+from functools import cache
 from typing import Any
 
 import faiss
@@ -15,10 +17,17 @@ SPARE_HITS = 8
 """float32 can swap near ties, which rescoring puts right."""
 
 _MOST_HITS_ON_GPU = 2_048
+_ONE_AT_A_TIME_ON_GPU = threading.Lock()
 
 
 def selector(allowed: Mask) -> Any:
     return faiss.IDSelectorBitmap(np.packbits(allowed, bitorder="little"))
+
+
+@cache
+def _gpu() -> Any:
+    """Shared by all galleries: each would otherwise take over a gigabyte of scratch memory."""
+    return faiss.StandardGpuResources()
 
 
 class ExactIndex:
@@ -27,14 +36,16 @@ class ExactIndex:
     def __init__(self, kernel: Kernel, dimensions: int, *, use_gpu: bool) -> None:
         self._kernel = kernel
         self._flat = faiss.IndexFlat(dimensions, METRICS[kernel.metric])
-        self._on_gpu = faiss.index_cpu_to_all_gpus(self._flat) if use_gpu and faiss.get_num_gpus() else None
+        self._on_gpu = faiss.index_cpu_to_gpu(_gpu(), 0, self._flat) if use_gpu and faiss.get_num_gpus() else None
 
     def add(self, vectors: Vectors, positions: Positions) -> None:
         """Holes are filled with zeros, so that every item keeps its position."""
         padded = np.zeros((positions[-1] + 1 - self._flat.ntotal, vectors.shape[1]), np.float32)
         padded[positions - self._flat.ntotal] = vectors
-        for index in filter(None, (self._flat, self._on_gpu)):
-            index.add(padded)
+        self._flat.add(padded)
+        if self._on_gpu:
+            with _ONE_AT_A_TIME_ON_GPU:
+                self._on_gpu.add(padded)
 
     def shortlist(self, queries: Vectors, k: int, allowed: Mask | None) -> NDArray[np.int64]:
         """A row of positions for each query, padded with −1."""
@@ -42,5 +53,7 @@ class ExactIndex:
         if allowed is not None:  # A GPU index would ignore the selector.
             parameters = faiss.SearchParameters(sel=selector(allowed))
             return np.asarray(self._flat.search(queries, count, params=parameters)[1])
-        index = self._on_gpu if self._on_gpu and count <= _MOST_HITS_ON_GPU else self._flat
-        return np.asarray(index.search(queries, count)[1])
+        if self._on_gpu and count <= _MOST_HITS_ON_GPU:
+            with _ONE_AT_A_TIME_ON_GPU:
+                return np.asarray(self._on_gpu.search(queries, count)[1])
+        return np.asarray(self._flat.search(queries, count)[1])

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Annotated
@@ -35,7 +35,7 @@ from curvelens.serving.store.tables import GalleryRow, ItemRow
 FORMAT_VERSION = 1
 _HEADER = "gallery.json"
 _ENTRY = re.compile(r"gallery\.json|(model|parts)/|model/\w[\w.-]*|parts/\d+\.(json|vectors|originals)")
-_LARGEST_ENTRY = 2 * MAX_IMAGE_BYTES
+_LARGEST_HEADER, _LARGEST_LIST = 1_000_000, 100_000_000
 
 Number = Annotated[int, Field(ge=0, lt=1 << rows.NUMBER_BITS)]
 
@@ -90,33 +90,35 @@ def write(database: Database, name: str, file: IO[bytes], report: Report) -> Non
             report("Exporting", size, now.size)
         kept = {key: getattr(now, key) for key in ("tag", "created_at", "model_hash", "settings", "last_number")}
         header = _Header(name=name, model=now.model_name, size=size, parts=part, **kept)
-        archive.writestr(_HEADER, header.model_dump_json(indent=2))
+        archive.writestr(_HEADER, header.model_dump_json(indent=2, exclude={"settings": {"expires_at"}}))
 
 
 def restore(workspace: Workspace, name: str | None, file: IO[bytes], report: Report) -> str:
     """The gallery gets its name, and so appears, only once all of it is in."""
     database = workspace.database
-    with _faults_as_refusal(), zipfile.ZipFile(file) as archive:
+    with _faults_as_refusal(), zipfile.ZipFile(file) as archive, ExitStack() as importing:
         header = _read_header(archive, workspace.scratch)
         name = checked_name(name or header.name)
         with tempfile.TemporaryDirectory(dir=workspace.scratch) as scratch, database.writing() as session:
             _check_free(session, name)
             model = _read_model(archive, header, Path(scratch))
             gallery = lifetime.new_gallery(session, None, model)
-            gallery.tag, gallery.created_at, gallery.model_name = header.tag, header.created_at, header.model
-            gallery.settings = header.settings.model_dump()
-            importing = workspace.job_lock("import", gallery.id).acquire()
-        with importing:
-            try:
-                _fill(database, gallery, model, archive, header, report)
-                with database.writing() as session:
-                    _check_free(session, name)
-                    whole = session.get_one(GalleryRow, gallery.id)
-                    whole.name, whole.last_number = name, max(whole.last_number, header.last_number)
-            except BaseException:
-                with suppress(StoreError):
-                    lifetime.erase(database, gallery)
-                raise
+            gallery.tag, gallery.model_name = header.tag, header.model
+            # Its time starts anew, or a gallery could expire as soon as it was imported.
+            gallery.settings = header.settings.model_dump(exclude={"expires_at"})
+            if not workspace.engine.settings.gallery_days:
+                gallery.created_at = header.created_at
+            importing.enter_context(database.try_lock("import", gallery.id))
+        try:
+            _fill(database, gallery, model, archive, header, report)
+            with database.writing() as session:
+                _check_free(session, name)
+                whole = session.get_one(GalleryRow, gallery.id)
+                whole.name, whole.last_number = name, max(whole.last_number, header.last_number)
+        except BaseException:
+            with suppress(StoreError):
+                lifetime.erase(database, gallery)
+            raise
     return name
 
 
@@ -141,7 +143,7 @@ def _part_files(session: Session, gallery: GalleryRow, keys: list[int]) -> dict[
 
 def _read_header(archive: zipfile.ZipFile, scratch: Path) -> _Header:
     for entry in archive.infolist():
-        if not _ENTRY.fullmatch(entry.filename) or entry.file_size > _LARGEST_ENTRY:
+        if not _ENTRY.fullmatch(entry.filename) or entry.file_size > _largest(entry.filename):
             raise _refusal(f"it holds {entry.filename[:200]!r}, which no gallery's archive does")
     content = TypeAdapter(dict[str, object]).validate_json(archive.read(_HEADER))
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
@@ -149,6 +151,11 @@ def _read_header(archive: zipfile.ZipFile, scratch: Path) -> _Header:
     if (needed := sum(entry.file_size for entry in archive.infolist())) > shutil.disk_usage(scratch).free:
         raise StoreError(f"The disk is too full for this gallery, which needs {needed / 1e9:.1f} GB.")
     return _Header.model_validate(content)
+
+
+def _largest(entry: str) -> int:
+    """An entry is read whole, and a few kilobytes can inflate to a gigabyte."""
+    return _LARGEST_HEADER if entry == _HEADER else _LARGEST_LIST if entry.endswith(".json") else MAX_IMAGE_BYTES
 
 
 def _read_model(archive: zipfile.ZipFile, header: _Header, folder: Path) -> Model:

@@ -2,7 +2,6 @@
 
 import json
 
-from filelock import Timeout
 from sqlalchemy import Select, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
@@ -27,15 +26,14 @@ def reembed(workspace: Workspace, name: str, model: Model, report: Report) -> No
         gallery = rows.gallery_named(session, name)
     if gallery.model_hash == model.bundle.hash:
         return
-    try:
-        with workspace.job_lock("reembed", gallery.id).acquire(timeout=0):
-            after = _begin(workspace, gallery, model)
-            while True:
-                after = _embed_after(workspace, gallery, model, after, report)
-                if _switch(workspace, gallery, model, after):
-                    return
-    except Timeout as error:
-        raise ConflictError(f"The gallery {name!r} is being re-embedded already.") from error
+    with workspace.database.try_lock("reembed", gallery.id) as held:
+        if not held:
+            raise ConflictError(f"The gallery {name!r} is being re-embedded already.")
+        after = _begin(workspace, gallery, model)
+        while True:
+            after = _embed_after(workspace, gallery, model, after, report)
+            if _switch(workspace, gallery, model, after):
+                return
 
 
 def _begin(workspace: Workspace, gallery: GalleryRow, model: Model) -> int:

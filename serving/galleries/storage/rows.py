@@ -111,8 +111,10 @@ def within(gallery: GalleryRow, key: InstrumentedAttribute[int], *, after: int =
 
 def in_chunks(session: Session, statement: Select[*tuple[Any, ...]], size: int = CHUNK) -> Iterator[list[list[Any]]]:
     """The columns of each chunk of rows, straight from the driver: wrapping a million rows takes seconds."""
-    with session.connection().execute(statement) as result:
-        while rows := result.cursor.fetchmany(size):
+    # PostgreSQL's driver would fetch every row at once. To stream them, SQLAlchemy must keep the cursor to itself.
+    streams = (connection := session.connection()).dialect.supports_server_side_cursors
+    with connection.execute(statement, execution_options={"yield_per": size} if streams else {}) as result:
+        while rows := (result if streams else result.cursor).fetchmany(size):
             yield [[row[column] for row in rows] for column in range(len(rows[0]))]
 
 

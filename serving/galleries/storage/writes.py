@@ -159,7 +159,7 @@ def _log(session: Session, gallery: GalleryRow, which: ColumnElement[bool]) -> i
     gallery.revision += 1
     changed = select(literal(gallery.id), literal(gallery.revision), ItemRow.key).where(which)
     entries = insert(ChangeRow).from_select(["gallery_id", "revision", "key"], changed)
-    count = session.connection().execute(entries).rowcount
+    count = session.connection().execute(entries, execution_options={"preserve_rowcount": True}).rowcount
     gallery.edits += count
     return count
 

@@ -52,7 +52,7 @@ def rewritten(archive, change):
     return file
 
 
-def test_a_gallery_comes_back_whole_where_its_model_is_unknown(source, archive, service):
+def test_a_gallery_comes_back_whole_where_its_model_is_unknown(source, archive, either_store, service):
     assert service.galleries.import_archive(None, io.BytesIO(archive)).name == "g"
     assert whole(service, "g") == whole(source, "g")
     (again,) = service.items.add("g", [crop(1)], ImageCaptions(label="Zoë 李", metadata={"camera": 2, "tags": ["a"]}))

@@ -25,6 +25,8 @@ from tests.bundles import tiny_bundle
 from tests.people import as_items, clustered, crop
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.usefixtures("either_store")
+
 
 @pytest.fixture(autouse=True)
 def gallery(service):
@@ -102,6 +104,7 @@ def test_an_id_fits_no_other_gallery_and_one_wrong_id_deletes_nothing(service):
 
 
 @pytest.mark.parametrize("how", ["item", "label", "gallery"])
+@pytest.mark.parametrize("either_store", ["sqlite"], indirect=True)
 def test_what_is_deleted_leaves_the_disk(service, tmp_path, how):
     item = add(service, crop(1), "Secret Name", place="secret place")
     service.search.by_images("g", [crop(1)], ImageSearch())

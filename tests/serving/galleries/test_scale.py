@@ -8,9 +8,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from curvelens.models.progress import silently
+from curvelens.serving.galleries.index.building import drop_indexes
 from curvelens.serving.galleries.options import Query
+from curvelens.serving.galleries.storage.rows import gallery_named
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
+from curvelens.serving.store.backup import restore_backup, write_backup
 from tests.people import as_items, on_the_sphere
 from tests.processes import wait_until
 
@@ -20,7 +24,7 @@ ENROLLED, QUERIES = VECTORS[:52_000], VECTORS[:52_000:260]
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    with Service(Settings(home=(home := tmp_path_factory.mktemp("large"))), background=True) as service:
+    with Service(Settings(home=(home := tmp_path_factory.mktemp("large"))), serving=True) as service:
         service.galleries.create("g", "malaria")
         service.items.add_vectors("g", as_items(ENROLLED[:26_000], 20))
         assert service.galleries.get("g").index.kind == "exact"
@@ -80,3 +84,28 @@ def test_a_deleted_person_leaves_no_code_and_a_shrunken_gallery_no_index(large, 
     assert (count("codes"), count("indexes"), large.galleries.get("g").index.kind) == (0, 0, "exact")
     rows = np.arange(len(ENROLLED))
     assert recall(large, (rows < 21_000) & (rows // 20 != 7)) == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["UPDATE indexes SET quantiser = substr(quantiser, 1, 999)", "DELETE FROM codes WHERE key % 3 = 0"],
+)
+def test_a_damaged_index_costs_no_hit_and_is_built_again(large, tmp_path, damage):
+    with closing(sqlite3.connect(tmp_path / "copy" / "store" / "curvelens.sqlite")) as store:
+        with store:
+            store.execute(damage)
+        assert recall(large) == 1
+        large.galleries.finish_upkeep("g")
+        assert store.execute("SELECT index_id, count(*) FROM codes GROUP BY index_id").fetchall() == [(2, 52_000)]
+
+
+def test_a_backup_takes_a_large_gallery_to_postgresql(large, postgres_url, tmp_path):
+    write_backup(large.database(), large.catalogue, tmp_path / "backup", silently)
+    with Service(Settings(home=tmp_path / "other", database=postgres_url)) as other:
+        restore_backup(other.database(), other.catalogue, tmp_path / "backup", tmp_path, silently)
+        assert other.galleries.get("g") == large.galleries.get("g")
+        assert recall(other) >= 0.99
+        with other.database().writing() as session:
+            drop_indexes(session, gallery_named(session, "g"))
+        other.galleries.finish_upkeep("g")
+        assert other.galleries.get("g").index.kind == "compressed"

@@ -11,6 +11,8 @@ from tests.bundles import Tiny, tiny_bundle
 from tests.people import as_items, clustered, crop, person_image
 from tests.pictures import saved, source
 
+pytestmark = pytest.mark.usefixtures("either_store")
+
 
 @pytest.fixture
 def vectors(service):
@@ -24,6 +26,7 @@ def rows(hits):
 
 
 @pytest.mark.parametrize("name", [*KERNELS, "sphere"])
+@pytest.mark.parametrize("either_store", ["sqlite"], indirect=True)
 def test_faiss_gives_the_kernels_own_order_and_the_score_is_its_value(service, tmp_path, name):
     pixels = np.random.default_rng(0).integers(256, size=(125, 4, 4, 3), dtype=np.uint8)
     images = [ImageSource.from_bytes(saved(Image.fromarray(each)), str(row)) for row, each in enumerate(pixels)]

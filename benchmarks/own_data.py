@@ -1,0 +1,113 @@
+"""Training on a user's own photos. Takes a folder with CUB in `cub`, miniImageNet and CIFAR-10, as `experiment` does.
+
+It measures the time from a folder to a served model, its accuracy beside a logistic regression, an epoch beside a
+plain PyTorch loop, and memory at ten times the data.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from sklearn.linear_model import LogisticRegression
+from torchvision import datasets
+from torchvision.transforms import v2
+
+from benchmarks.harness import CURVELENS, server
+from benchmarks.wide import linked, seconds
+from curvelens.models.images.sources import find_images
+from curvelens.models.nets.extractor import Features
+from curvelens.serving.settings import Settings
+from curvelens.training.fewshot.sets import class_folders
+from curvelens.training.recipe import load_recipe
+from curvelens.training.run import Run
+from curvelens.training.workbench import Workbench
+
+
+def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) -> None:
+    """Thirty photos of each class are learned from, and up to thirty others are scored."""
+    shuffled = [list(np.random.default_rng(0).permutation(np.array(paths, object))) for paths in classes]
+    train, test = ([path for paths in shuffled for path in paths[part]] for part in (slice(30), slice(30, 60)))
+    linked(train, folder / "photos", by_class=True)
+    with server(home := folder / "home") as running:
+        began = time.perf_counter()
+        for command in (
+            ("train", "classify", "--data", folder / "photos", "--out", folder / "ours"),
+            ("models", "add", folder / "ours"),
+        ):
+            subprocess.run([CURVELENS, *command, "--home", home], check=True, capture_output=True)
+        running.client.classify("ours", test[:1])
+        took = time.perf_counter() - began
+        ours = np.mean(
+            [
+                each.label == path.parent.name
+                for each, path in zip(running.client.classify("ours", test), test, strict=True)
+            ]
+        )
+    cache = Workbench.open(Settings(home=home)).cache
+    known, asked = (
+        cache.inputs(paths, cache.frozen(Features(taps=(6, 9, 12))), frozen=True)[:] for paths in (sorted(train), test)
+    )
+    labels, truth = ([path.parent.name for path in paths] for paths in (sorted(train), test))
+    plain, whole = (
+        LogisticRegression(max_iter=2000).fit(known[:, :end], labels).score(asked[:, :end], truth)
+        for end in (384, None)
+    )
+    print(f"{name}: served after {took:.0f} s, and {ours:.1%} of {len(test)} right")
+    print(f"  logistic regression: {plain:.1%} on the last layer, {whole:.1%} with the taps too")
+
+
+def one_epoch(images: list[Path], folder: Path) -> None:
+    """ResNet-18 at 64 pixels. Our first epoch also looks the data over, decodes it, validates and saves."""
+    linked(images, folder / "train", by_class=True)
+
+    def ours() -> None:
+        with tempfile.TemporaryDirectory() as home:
+            recipe = load_recipe("classify", ["model.backbone=resnet18", "schedule.epochs=1", "data.val_share=0.001"])
+            Run.plan(recipe, folder / "train", Workbench.open(Settings(home=Path(home)))).train()
+
+    def plain() -> None:
+        steps = [v2.Resize((64, 64)), v2.RandomHorizontalFlip(), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+        data = datasets.ImageFolder(folder / "train", v2.Compose(steps))
+        optimiser = torch.optim.AdamW(
+            (net := timm.create_model("resnet18", num_classes=len(data.classes))).parameters()
+        )
+        for pixels, labels in torch.utils.data.DataLoader(data, 64, shuffle=True, drop_last=True):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(net(pixels), labels).backward()
+            optimiser.step()
+
+    theirs, own = seconds(plain), seconds(ours)
+    print(f"an epoch of {len(images):,} images: {own:.1f} s against {theirs:.1f} s: {own / theirs:.2f} of the time")
+
+
+def peak_memory(images: list[Path], folder: Path) -> None:
+    for part in (images[::10], images):
+        linked(part, data := folder / str(len(part)), by_class=True)
+        net = ("--set=model.backbone=cellnet", "--set=model.input_size=[96,96]", "--epochs=1")
+        command = [CURVELENS, "train", "classify", "--data", data, "--out", f"{data}.model", *net, "--home", folder]
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        print(f"{len(part):,} images: a peak of {usage.ru_maxrss / 1e3:.0f} MB" + ", and it failed" * bool(status))
+
+
+def main(sets: Path) -> None:
+    birds, cifar = class_folders(sets / "cub"), list(find_images([sets / "cifar10" / "train"]))
+    subjects = {
+        "ten warblers": [paths for name, paths in sorted(birds.items()) if "Warbler" in name][:10],
+        "ten classes of miniImageNet": list(class_folders(sets / "miniimagenet" / "test").values())[:10],
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, classes in subjects.items():
+            from_folder_to_served(name, classes, Path(scratch, name))
+        one_epoch(list(find_images([sets / "miniimagenet" / "train"]))[::8], Path(scratch, "epoch"))
+        peak_memory(cifar[::2], Path(scratch, "memory"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

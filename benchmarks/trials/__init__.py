@@ -1,0 +1,1 @@
+"""What a server must survive. Each prints what it saw, and fails if anything was lost."""

@@ -1,0 +1,52 @@
+"""Taking on no more requests than fit, and letting go of those that stall."""
+
+import asyncio
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from curvelens.models.errors import BusyError
+from curvelens.serving.api.errors import error_response
+from curvelens.serving.api.guard import HEALTH
+
+_ALWAYS_ADMITTED = (*HEALTH, "/metrics")
+_SECONDS_BEFORE_A_REFUSAL = 0.5
+"""A caller that ignores `Retry-After` would otherwise take the cores for its refusals."""
+
+
+@dataclass
+class Admission:
+    app: ASGIApp
+    most_requests: int
+    seconds_for_a_chunk: float
+    _requests: int = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in _ALWAYS_ADMITTED:
+            return await self.app(scope, receive, send)
+        if self._requests >= self.most_requests:
+            await asyncio.sleep(_SECONDS_BEFORE_A_REFUSAL)
+            message = "The server has as many requests as it takes. Try again in a moment."
+            return await error_response(scope, HTTPStatus.SERVICE_UNAVAILABLE, BusyError.code, message)(
+                scope, receive, send
+            )
+        awaited = scope["method"] != "GET"
+
+        async def receive_in_time() -> Message:
+            nonlocal awaited
+            try:
+                async with asyncio.timeout(self.seconds_for_a_chunk if awaited else None):
+                    message = await receive()
+            except TimeoutError as error:
+                stalled = f"Nothing more of the request came for {self.seconds_for_a_chunk:g} seconds."
+                raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, stalled) from error
+            awaited = message.get("more_body", False)
+            return message
+
+        self._requests += 1
+        try:
+            await self.app(scope, receive_in_time, send)
+        finally:
+            self._requests -= 1

@@ -1,0 +1,1 @@
+"""Thin adapters for Ray. They add no logic of their own."""

@@ -1,0 +1,148 @@
+"""What an operator relies on."""
+
+import json
+import os
+import signal
+import socket
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import pytest
+
+from curvelens.app.client import Client, GallerySettings, ImageCaptions, ImageSearch, ItemPaging, SmearOptions
+from curvelens.serving.api.bodies import MOST_BODY_BYTES
+from curvelens.serving.service import Service
+from curvelens.serving.settings import Settings
+from tests.bundles import tiny_bundle
+from tests.people import crop
+from tests.pictures import cell, field
+from tests.processes import answers, curvelens, free_port, running, wait_until
+
+CLASSIFY = "/v1/models/malaria/classify"
+
+
+def serving(home, *options):
+    return running("serve", "--port", port := free_port(), "--home", home, *options, port=port)
+
+
+def begun(url, path=CLASSIFY, length=None):
+    """A request that has sent its head and ten bytes."""
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60)
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(cell())}\r\n\r\n"
+    connection.sendall(head.encode() + cell()[:10])
+    return connection
+
+
+def test_a_full_server_says_when_to_come_back_and_lets_go_of_stalled_uploads(tmp_path):
+    with serving(tmp_path, "--max-requests", 2, "--upload-timeout", 3) as server, ExitStack() as stack:
+        stalled = [stack.enter_context(begun(server.url)) for _ in range(2)]
+        refusal = httpx.post(server.url + CLASSIFY, content=cell(), trust_env=False)
+        assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+        assert answers(f"{server.url}/v2/health/ready")
+        with Client(server.url) as client:
+            assert client.classify("malaria", [cell()])[0].label == "uninfected"
+        assert all(b" 408 " in each.recv(1000) for each in stalled)
+        assert 'curvelens_errors_total{cause="request_timeout"} 2.0' in httpx.get(f"{server.url}/metrics").text
+
+
+def test_too_long_a_json_body_is_refused_before_it_is_sent(url):
+    with begun(url, "/v1/galleries/g/query", MOST_BODY_BYTES + 1) as connection:
+        assert b" 413 " in connection.recv(1000)
+
+
+def test_sigterm_lets_a_request_finish(tmp_path):
+    with serving(tmp_path) as server, begun(server.url) as connection:
+        time.sleep(0.2)
+        server.process.terminate()
+        wait_until(lambda: not answers(f"{server.url}/v2/health/ready"))
+        connection.sendall(cell()[10:])
+        assert b" 200 " in connection.recv(1000)
+        server.process.wait(30)
+
+
+def workers_of(process):
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+    return {int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()}
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
+def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
+    with serving(tmp_path, "--workers", 2) as server:
+        for _ in range(10):
+            httpx.post(server.url + CLASSIFY, content=cell(), trust_env=False).raise_for_status()
+        with Client(server.url) as client:
+            client.galleries.create("g")
+            client.items.add("g", [crop(1), crop(2)])
+        os.kill(victim := min(workers_of(server.process)), signal.SIGKILL)
+        wait_until(lambda: len(workers_of(server.process) - {victim}) == 2)
+        metrics = httpx.get(f"{server.url}/metrics", trust_env=False, timeout=60).text
+        server.process.kill()
+        wait_until(lambda: not answers(f"{server.url}/v2/health/live"))
+    for line in (
+        'curvelens_request_seconds_count{route="classify",status="200"} 10.0',
+        "curvelens_batch_size_sum 12.0",
+        "curvelens_queue_seconds_count 11.0",
+        "curvelens_compute_seconds_count 11.0",
+        'curvelens_gallery_items{gallery="g"} 2.0',
+        'curvelens_index_recall{gallery="g"} 1.0',
+    ):
+        assert line in metrics
+
+
+def contents(service):
+    items = service.items.page("g", ItemPaging(label="Ada")).items
+    hits = service.search.by_images("g", [crop(1)], ImageSearch(filter={"label": "Ada"})).results[0].hits
+    slides = [service.slides.get(each.id) for each in service.slides.find().slides]
+    return items, [service.items.original("g", each.id) for each in items], [each.id for each in hits], slides
+
+
+def test_a_backup_made_under_writes_restores_whole(tmp_path, either_store, monkeypatch):
+    first, second, file = tmp_path / "first", tmp_path / "second", tmp_path / "backup"
+    curvelens("models", "add", tiny_bundle(tmp_path / "tiny", "rbf").folder, "--home", first)
+    with serving(first) as server, Client(server.url) as client, ThreadPoolExecutor() as pool:
+        client.galleries.create("g", "tiny")
+        client.items.add("g", [crop(1), crop(2)], ImageCaptions(label="Ada"))
+        slide = client.slides.create([field(1, 4)], SmearOptions(patient="Bo"))
+        client.slides.decide(slide.id, slide.results[0].id, 0, "healthy")
+        expected, backup = contents(client), pool.submit(curvelens, "backup", file, "--home", first)
+        while not backup.done():
+            client.items.add("g", [crop(3)], ImageCaptions(metadata={"at": time.time()}))
+        backup.result()
+    assert "not empty" in curvelens("restore", file, "--home", first, fails=True).stderr
+
+    monkeypatch.delenv("CURVELENS_DATABASE", raising=False)
+    (tmp_path / "cut").write_bytes(file.read_bytes()[:-20_000])
+    assert "damaged" in curvelens("restore", tmp_path / "cut", "--home", second, fails=True).stderr
+    curvelens("restore", file, "--home", second)
+    with Service(Settings(home=second)) as restored:
+        assert contents(restored) == expected
+        assert "tiny" in restored.catalogue.names()
+    assert all(each["ok"] for each in json.loads(curvelens("doctor", "--json", "--home", second).stdout)["checks"])
+
+
+def test_the_doctor_finds_a_damaged_store_and_a_clash(service, tmp_path, monkeypatch):
+    service.galleries.create("g")
+    service.items.add("g", [crop(1)], ImageCaptions())
+    with closing(sqlite3.connect(service.settings.store)) as store, store:
+        store.execute("DELETE FROM vectors")
+    (tmp_path / "faiss_gpu-1.dist-info").mkdir()
+    (tmp_path / "faiss_gpu-1.dist-info" / "METADATA").write_text("Name: faiss-gpu\nVersion: 1\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    told = curvelens("doctor", "--home", service.settings.home, fails=True).stdout
+    assert all(words in told for words in ("lacks vectors", "faiss-gpu 1", "CPUExecutionProvider"))
+
+
+def test_galleries_and_slides_expire(tmp_path, either_store):
+    settings = Settings(home=tmp_path, slide_days=2 / 86_400, gallery_days=2 / 86_400)
+    with Service(settings, serving=True) as service:
+        for name, days in (("spared", 1), ("early", -1), ("usual", None)):
+            service.galleries.create(name, "malaria")
+            service.galleries.configure(name, GallerySettings(expires_at=days and datetime.now(UTC) + timedelta(days)))
+        service.slides.create([field(1)], SmearOptions())
+        wait_until(lambda: len(service.galleries.all().galleries) == 1 and not service.slides.find().total)
+        assert service.galleries.get("spared").settings.expires_at > datetime.now(UTC)
