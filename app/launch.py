@@ -66,7 +66,7 @@ def _page_options(settings: Settings) -> list[str]:
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
         "theme.light.primaryColor": "#0072b2",
-        "theme.dark.primaryColor": "#56b4e9",
+        "theme.dark.primaryColor": "#2a87c8",
     }
     hosts = {settings.host, "localhost", "127.0.0.1"} if not Keys.of(settings).access else set()
     return [

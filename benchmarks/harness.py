@@ -41,13 +41,15 @@ class Server:
         return megabytes(self.pid, measure)
 
 
-def megabytes(pid: int, measure: str = "VmRSS") -> float:
-    """Of a process and all below it."""
-    status = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+def family(pid: int) -> list[int]:
+    """A process and all below it."""
     children = (child for file in Path(f"/proc/{pid}/task").glob("*/children") for child in file.read_text().split())
-    return int(status.get(measure, "0").split()[0]) * 1024 / 1e6 + sum(
-        megabytes(int(each), measure) for each in children
-    )
+    return [pid, *(each for child in children for each in family(int(child)))]
+
+
+def megabytes(pid: int, measure: str = "VmRSS") -> float:
+    lines = (line for each in family(pid) for line in Path(f"/proc/{each}/status").read_text().splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{measure}:")) * 1024 / 1e6
 
 
 @contextmanager

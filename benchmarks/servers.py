@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.bare import bare_seconds
-from benchmarks.harness import CURVELENS, PEERS, data_folder, megabytes, peer_python
+from benchmarks.harness import CURVELENS, PEERS, data_folder, family, megabytes, peer_python
 from benchmarks.load import Load, wrk
 from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.hardware import available_cores
@@ -45,18 +45,24 @@ class Rival:
     settings: dict[str, int]
 
     def load(self, images: Sequence[Path], connections: int, seconds: int) -> Load:
-        os.killpg(self.pid, signal.SIGCONT)
+        signal_all(self.pid, signal.SIGCONT)
         load = wrk(self.url, images, connections, seconds)
         time.sleep(0.3)  # It finishes the requests that wrk left behind.
-        os.killpg(self.pid, signal.SIGSTOP)
+        signal_all(self.pid, signal.SIGSTOP)
         return load
+
+
+def signal_all(pid: int, number: int) -> None:
+    for each in family(pid):
+        with suppress(ProcessLookupError):
+            os.kill(each, number)
 
 
 @contextmanager
 def started(command: list[str], route: str, port: int, settings: dict, images: Sequence[Path]) -> Iterator[Rival]:
     environment = os.environ | NO_TELEMETRY | {name: str(value) for name, value in (settings | {"PORT": port}).items()}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=environment, cwd=PEERS, start_new_session=True, **quiet) as process:
+    with subprocess.Popen(command, env=environment, cwd=PEERS, **quiet) as process:
         try:
             while not _answers(url := f"http://127.0.0.1:{port}{route}", images[0]):
                 if process.poll() is not None:
@@ -65,7 +71,7 @@ def started(command: list[str], route: str, port: int, settings: dict, images: S
             (rival := Rival(url, process.pid, settings)).load(images, 8, 2)
             yield rival
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            signal_all(process.pid, signal.SIGKILL)
 
 
 def compare(model: str, route: str, graph: str, images: Sequence[Path], connections: Sequence[int]) -> None:

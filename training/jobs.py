@@ -122,7 +122,7 @@ def _student_job(recipe: ClassifyRecipe, data: Path, bench: Workbench) -> Job:
 def _smear_job(recipe: ClassifyRecipe, smear: Smear, data: Path, bench: Workbench) -> Job:
     for needed in (recipe.data.classes, smear.fields, smear.other):
         if not (data / needed).is_dir():
-            message = f"{data} has no {needed} folder: see docs/training.md. For cells alone, train malaria-cells."
+            message = f"{data} has no {needed} folder: see docs/recipes.md. For cells alone, train malaria-cells."
             raise DataError(message)
     found = survey_classes(recipe, data, bench.cache)
     classes = load_classes(recipe, found, partial(bench.cache.pixels, size=recipe.model.input_size))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Literal
 
 from pydantic import Field, PositiveInt, ValidationError
 
@@ -16,7 +15,6 @@ from curvelens.serving.spreadsheets.reading import read_text
 
 Value = bool | int | float | str
 Settings = dict[str, Value | list[Value]]
-BudgetName = Literal["small", "paper"]
 
 _BUILT_IN = Path(__file__).with_name("designs")
 

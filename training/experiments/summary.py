@@ -96,6 +96,7 @@ def _plot(design: Design, results: Results) -> Figure:
                 means, margins = zip(*(interval(_percent(arm, figure)) for arm in arms), strict=True)
                 axes.errorbar(np.array(design.arms, float), means, margins, marker="o", color=colour, label=condition)
             axes.set(xscale="log", xlabel=design.vary, ylabel=f"{figure}, %")
+            axes.xaxis.set_major_formatter("{x:g}")
             axes.legend(frameon=False)
             continue
         gaps = {

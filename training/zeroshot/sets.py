@@ -41,7 +41,7 @@ def read_zero_shot(data: Path, lists: Path | None) -> ZeroShotSet:
     if (data / _FEATURES).is_file():
         return _from_feature_files(data)
     if not (found := next((lists or data).rglob(_CUB_ATTRIBUTES), None)):
-        raise DataError(f"{lists or data} has neither {_CUB_ATTRIBUTES} nor {_FEATURES}: see docs/training.md.")
+        raise DataError(f"{lists or data} has neither {_CUB_ATTRIBUTES} nor {_FEATURES}: see docs/recipes.md.")
     return _from_cub_lists(data, lists or data, found)
 
 

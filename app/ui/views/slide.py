@@ -38,7 +38,7 @@ def page(slide_id: str) -> None:
 
 
 def _figures(slide: Slide) -> None:
-    with st.container(horizontal=True, gap="large"):
+    with st.container(horizontal=True, gap="medium"):
         for name, figure in wording.figures(slide).items():
             value, _, aside = figure.removesuffix(")").partition(" (")
             with st.container(width="content", gap=None):

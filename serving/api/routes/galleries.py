@@ -26,7 +26,9 @@ def list_galleries(service: Serving) -> GalleryList:
     return service.galleries.all()
 
 
-@router.post("", status_code=HTTPStatus.CREATED, openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}})
+@router.post(
+    "", status_code=HTTPStatus.CREATED, openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}}
+)
 async def import_gallery(request: Request, service: Serving, name: str | None = None) -> Gallery:
     """The body is an archive. With no `name`, the gallery gets the one that it had."""
     most = shutil.disk_usage(service.scratch).free // 2  # It is on the disk twice until it has been imported.

@@ -12,7 +12,7 @@ def page() -> None:
     st.header("Find a person")
     st.html(items.style("1 / 2"))
     if not (gallery := galleries.choose("reid", "fewshot", "gallery")):
-        st.caption("A gallery holds crops of people. They are personal data, and stay on this machine.")
+        st.caption("A gallery holds crops of people. They are personal data, and stay on this server.")
         return
     tabs = {"Search": searching.tab, "Load": _load, "Browse": browsing.tab, "Threshold": threshold.tab}
     st.session_state.setdefault(key := searching.tab_key(gallery.name), "Search" if gallery.size else "Load")
