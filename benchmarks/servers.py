@@ -81,6 +81,10 @@ def compare(model: str, route: str, graph: str, images: Sequence[Path], connecti
         candidates = {
             "curvelens": [stack.enter_context(started(command, f"/v1/models/{model}/{route}", port, {}, images))]
         }
+        many = [CURVELENS, "serve", f"--port={(port := free_port())}", f"--home={home}", f"--workers={CORES}"]
+        candidates["curvelens, a worker for each core"] = [
+            stack.enter_context(started(many, f"/v1/models/{model}/{route}", port, {}, images))
+        ]
         for name, tried in SETTINGS.items():
             candidates[name] = [
                 stack.enter_context(

@@ -58,6 +58,19 @@ class Batcher:
         (self._small if len(sources) <= _MOST_IN_A_SMALL_JOB else self._bulk).queue(jobs, len(sources))
         return [job.done for job in jobs]
 
+    @property
+    def is_idle(self) -> bool:
+        """Of the lane for a few images."""
+        return self._small.is_idle
+
+    def run_here(
+        self, work: Callable[[Sequence[ImageSource]], Sequence[Result]], sources: Sequence[ImageSource]
+    ) -> list[Result]:
+        """On the caller's own thread, for work that is quicker than handing it over."""
+        (job := _Job(work, sources, len(sources))).done.set_running_or_notify_cancel()
+        self._small.complete([job])
+        return list(job.done.result())
+
     def close(self) -> None:
         """Finish the batches in hand, and drop those that wait."""
         self._small.close()
@@ -68,12 +81,16 @@ class _Lane:
     def __init__(self, threads: int, queue_size: int, watch: Watch | None, niceness: int) -> None:
         self._queue_size, self._watch, self._niceness = queue_size, watch, niceness
         self._jobs: deque[_Job] = deque()
-        self._waiting = 0
+        self._waiting = self._resting = 0
         self._closed = False
         self._changed = threading.Condition(threading.Lock())
         self._threads = [threading.Thread(target=self._run, name="batcher", daemon=True) for _ in range(threads)]
         for thread in self._threads:
             thread.start()
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._jobs and self._resting == len(self._threads)
 
     def queue(self, jobs: Sequence[_Job], images: int) -> None:
         with self._changed:
@@ -98,12 +115,14 @@ class _Lane:
                 os.nice(self._niceness)
         while jobs := self._take():
             if wanted := [job for job in jobs if job.done.set_running_or_notify_cancel()]:
-                self._complete(wanted)
+                self.complete(wanted)
             del jobs, wanted  # Or their uploads would stay until the next batch.
 
     def _take(self) -> list[_Job]:
         with self._changed:
+            self._resting += 1
             self._changed.wait_for(lambda: self._jobs or self._closed)
+            self._resting -= 1
             if self._closed:
                 return []
             jobs = [first := self._jobs.popleft()]
@@ -118,7 +137,7 @@ class _Lane:
             self._waiting -= count
             return jobs
 
-    def _complete(self, jobs: list[_Job]) -> None:
+    def complete(self, jobs: list[_Job]) -> None:
         sources, began = [source for job in jobs for source in job.sources], time.perf_counter()
         try:
             results = iter(jobs[0].work(sources))

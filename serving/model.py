@@ -13,7 +13,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.bundle.runtime import CUDA, Outputs, Session, open_session
 from curvelens.models.errors import ImageError, InputError
 from curvelens.models.hardware import Device
-from curvelens.models.images.decode import Pixels, load_pixels
+from curvelens.models.images.decode import Pixels, is_tiny, load_pixels
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import BATCH_SIZE
 from curvelens.serving.results import Classification, Embedding, Failure, ModelInfo
@@ -22,6 +22,7 @@ from curvelens.serving.smears.reader import FieldReader
 Answer = TypeVar("Answer")
 
 _BATCH_ON_A_GPU = 128
+_TINY_BYTES, _SMALL_BYTES, _SMALL_SIDE = 100_000, 1_000_000, 64
 
 
 class Model:
@@ -47,6 +48,16 @@ class Model:
         if self._session and self._session.provider == CUDA:
             return _BATCH_ON_A_GPU
         return 1 if self.manifest.backbone else BATCH_SIZE
+
+    def is_quick(self, sources: Sequence[ImageSource]) -> bool:
+        """One tiny image for a small net."""
+        only, *others = sources
+        return self._is_small and not others and only.size <= _TINY_BYTES and is_tiny(only.read())
+
+    @cached_property
+    def _is_small(self) -> bool:
+        few_pixels = max(self.manifest.input_size) <= _SMALL_SIDE
+        return few_pixels and self.encoder.provider != CUDA and self.encoder.path.stat().st_size <= _SMALL_BYTES
 
     @property
     def needs_download(self) -> bool:

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel
+from pydantic_core import from_json
 
 from curvelens.models.errors import BusyError, CurvelensError, ImageError, InputError, ServerError
 from curvelens.models.images.sources import ImageSource, chunked
@@ -79,7 +80,7 @@ class Connection:
             raise InputError("There are no images to send.", code="no_images")
         files = [_LazyFile(image) for image in images]
         parts = [("images", (file.source.name, cast(IO[bytes], file), "application/octet-stream")) for file in files]
-        answer = self.request("POST", *path, files=parts, data=options, params=query).json()
+        answer = from_json(self.request("POST", *path, files=parts, data=options, params=query).content)
         for result, file in zip(reversed(answer["results"] if one_each else []), reversed(files), strict=False):
             result["name"] = file.source.name
             if file.error:

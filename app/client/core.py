@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
@@ -77,5 +78,7 @@ class Client:
         return Diagnosis(**self._connection.upload("smears", images=as_sources(images), options=given(options)))
 
     def _in_parts(self, *path: str, images: Iterable[Image], **query: int) -> Iterator[Any]:
-        for part in in_requests(as_sources(images)):
-            yield self._connection.upload(*path, images=part, query=query)
+        """Two are under way at a time, so that the server works while an answer is read."""
+        with ThreadPoolExecutor(2) as pool:
+            parts = in_requests(as_sources(images))
+            yield from pool.map(lambda part: self._connection.upload(*path, images=part, query=query), parts)

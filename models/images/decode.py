@@ -1,6 +1,7 @@
 """The one image decoder, used by training, serving and previews."""
 
 import io
+import math
 import warnings
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_TINY_PIXELS = 256 * 256
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
@@ -66,6 +68,14 @@ def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
     height, width = size
     image = decode(data, shorter_side=4 * max(size)).image
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4))
+
+
+def is_tiny(data: bytes) -> bool:
+    """Whether decoding it takes no more than a millisecond or so. A small file can hold a huge image."""
+    try:
+        return math.prod(Image.open(io.BytesIO(data), formats=("PNG", "JPEG")).size) <= _TINY_PIXELS
+    except Exception:  # Decoding will say what is wrong.
+        return False
 
 
 def _decode(data: bytes, shorter_side: int | None) -> Picture:

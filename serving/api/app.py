@@ -27,6 +27,7 @@ from curvelens.serving.api.routes import (
     slides,
     smears,
 )
+from curvelens.serving.api.routing import Shortcut
 from curvelens.serving.keys import Keys
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
@@ -61,14 +62,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
         redoc_url=None,
     )
-    for routes in (models, search, smears, slides, labs, galleries, items, classes, inference, health):
-        app.include_router(routes.router)
+    routers = [
+        each.router for each in (models, search, smears, slides, labs, galleries, items, classes, inference, health)
+    ]
+    for router in routers:
+        app.include_router(router)
     if keys.access:
         spec = app.openapi()
         spec["components"]["securitySchemes"], spec["security"] = (
             {"key": {"type": "http", "scheme": "bearer"}},
             [{"key": []}],
         )
+    app.add_middleware(Shortcut, routers=routers)
     app.add_middleware(LastResort)
     app.add_middleware(Admission, most_requests=chosen.max_requests, seconds_for_a_chunk=chosen.upload_timeout)
     app.add_middleware(Guard, keys=keys)

@@ -2,15 +2,16 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from curvelens.models.errors import AccessError, InputError
 from curvelens.serving.api.bodies import whole_body
@@ -31,7 +32,7 @@ def only_reads(endpoint: Endpoint) -> Endpoint:
 
 
 def lean(endpoint: Endpoint) -> Endpoint:
-    """For a route that takes path parameters, `service`, and `upload` or `body`, and answers with a record.
+    """For a POST route that takes path parameters, `service`, and `upload` or `body`, and answers with a record.
 
     FastAPI still describes it. But its general way of handing over arguments takes longer than a small model does.
     """
@@ -59,6 +60,24 @@ class Route(APIRoute):
                 return await handle(bounded)
 
         return checked
+
+
+class Shortcut:
+    """Hands a request for a lean route straight to it, past the layers of FastAPI's routing."""
+
+    def __init__(self, app: ASGIApp, routers: Iterable[APIRouter]) -> None:
+        self._app = app
+        routes = (route for router in routers for route in router.routes if isinstance(route, Route))
+        self._lean = [(route, route.get_route_handler()) for route in routes if route.endpoint in _LEAN]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        for route, handle in self._lean if scope.get("method") == "POST" else ():
+            if match := route.path_regex.fullmatch(scope["path"]):
+                scope["route"], scope["path_params"] = route, match.groupdict()
+                app = await handle(Request(scope, receive))
+                break
+        await app(scope, receive, send)
 
 
 def _lean_handler(endpoint: Callable[..., Any]) -> Handler:

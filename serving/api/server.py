@@ -4,12 +4,19 @@ import logging
 import multiprocessing
 import os
 import signal
+import socket
+import sys
 import tempfile
 import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, cast
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.supervisors import Multiprocess
 
+from curvelens.models.errors import ServerError
 from curvelens.serving.addresses import check_port, local_url
 from curvelens.serving.api.app import create_app
 from curvelens.serving.api.logs import start_logging
@@ -37,7 +44,7 @@ def run_api(settings: Settings) -> None:
     with tempfile.TemporaryDirectory() as shared_metrics:
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared_metrics
-        uvicorn.run(
+        config = uvicorn.Config(
             f"{__name__}:worker_app",
             factory=True,
             host=settings.host,
@@ -52,6 +59,33 @@ def run_api(settings: Settings) -> None:
             timeout_graceful_shutdown=SECONDS_TO_DRAIN,
             timeout_worker_healthcheck=_SECONDS_BEFORE_A_WORKER_IS_LOST,
         )
+        with suppress(KeyboardInterrupt):
+            if settings.workers > 1:
+                socket_for_all = _SocketOfItsOwn(settings) if sys.platform == "linux" else config.bind_socket()
+                Multiprocess(config, sockets=[cast(socket.socket, socket_for_all)]).run()
+            else:
+                (server := uvicorn.Server(config)).run()
+                if not server.started:
+                    raise ServerError("The API did not start. Its log says why.")
+
+
+@dataclass(frozen=True)
+class _SocketOfItsOwn:
+    """Becomes a new socket in each worker, so that the kernel deals connections out evenly."""
+
+    settings: Settings
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _bound, (self.settings.host, self.settings.port)
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """It listens only once its worker is ready."""
+    own = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+        own.setsockopt(socket.SOL_SOCKET, option, 1)
+    own.bind((host, port))
+    return own
 
 
 def worker_app() -> FastAPI:

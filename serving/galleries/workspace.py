@@ -1,6 +1,8 @@
 """What the parts of the gallery service share: the store, the models, and each gallery's cache."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -34,6 +36,7 @@ class _Slot:
     identity: tuple[int, str] | None = None
     cache: Cache | None = None
     calibrated: tuple[int, Evidence, Calibration] | None = None
+    gathered_at: float = -math.inf
     taught: tuple[int, Any] | None = None
 
 
@@ -101,17 +104,19 @@ class Workspace:
                     return
 
     def calibrated(self, view: View, *, afresh: bool = False) -> tuple[Evidence, Calibration]:
-        """The evidence is gathered again once a tenth of the gallery has changed, and stored for other processes."""
+        """Evidence that is gathered is also stored for other processes."""
         gallery, slot = view.gallery, view.slot
         if afresh or not slot.calibrated or slot.calibrated[0] != gallery.revision:
             stored = view.session.scalar(select(GalleryRow.calibration).where(GalleryRow.id == gallery.id))
             known = [Evidence(**stored)] if stored else []
             known += [slot.calibrated[1]] if slot.calibrated else []
             evidence = max(known, key=lambda each: each.edits, default=None)
-            if evidence is None or evidence.is_stale(gallery) or (afresh and evidence.edits != gallery.edits):
+            rested = time.monotonic() - slot.gathered_at
+            if evidence is None or evidence.is_stale(gallery, rested) or (afresh and evidence.edits != gallery.edits):
                 faiss.omp_set_num_threads(self.engine.threads)
                 evidence = gather_evidence(view.session, view.cache, on_unseen_cameras(view.model.manifest.strangers))
                 view.to_store.append(evidence)
+                slot.gathered_at = time.monotonic()
             slot.calibrated = gallery.revision, evidence, evidence.calibration(view.model.kernel, gallery)
         return slot.calibrated[1:]
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from scipy.special import logit
+import scipy
 
 from curvelens.serving.smears.results import FieldReading
 
@@ -26,7 +26,7 @@ def count_doubtful(fields: Sequence[FieldReading], *, near_miss: float, usual_sh
     usual = [usual_share * len(cells) for cells in counted]
     of_slide = dirtiness(sum(seen), sum(usual))
     return sum(
-        bool(logit(cell.probability) - math.log(of_slide / of_field) < logit(flag))
+        bool(scipy.special.logit(cell.probability) - math.log(of_slide / of_field) < scipy.special.logit(flag))
         for cells, of_field in zip(counted, map(dirtiness, seen, usual), strict=True)
         for cell in cells
         if cell.flagged and cell.decision is None

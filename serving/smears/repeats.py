@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from curvelens.serving.results import Notice
 from curvelens.serving.smears.results import FieldReading
@@ -30,7 +30,7 @@ def mark_repeats(fields: Sequence[FieldReading]) -> None:
     points = [_centres(field) for field in fields]
     signatures = [_signatures(centres) for centres in points]
     owners = np.repeat(np.arange(len(fields)), [len(centres) for centres in points])
-    everywhere = KDTree(np.concatenate(signatures))
+    everywhere = scipy.spatial.KDTree(np.concatenate(signatures))
     for later, field in enumerate(fields):
         _, alike = everywhere.query(signatures[later][:: max(1, len(field.cells) // 60)], k=4)
         votes = Counter(owner for owner in owners[alike].ravel().tolist() if owner < later)
@@ -57,18 +57,18 @@ def _centres(field: FieldReading) -> Points:
 
 def _signatures(points: Points) -> Points:
     """Each cell's distances to its nearest neighbours."""
-    distances, _ = KDTree(points).query(points, k=range(2, _NEIGHBOURS + 2))
+    distances, _ = scipy.spatial.KDTree(points).query(points, k=range(2, _NEIGHBOURS + 2))
     return np.asarray(np.nan_to_num(distances, posinf=0), np.float32)
 
 
 def _coincide(points: Points, signatures: Points, others: Points, other_signatures: Points) -> bool:
-    _, partners = KDTree(other_signatures).query(signatures)
+    _, partners = scipy.spatial.KDTree(other_signatures).query(signatures)
     for mirrored in (points, points * np.array([-1, 1], np.float32)):
         move, _ = cv2.estimateAffinePartial2D(
             mirrored, others[partners], ransacReprojThreshold=_TOLERANCE, maxIters=300
         )
         if move is not None and 0.8 < np.hypot(*move[:, 0]) < 1.25:
-            gaps, _ = KDTree(others).query(mirrored @ move[:, :2].T + move[:, 2])
+            gaps, _ = scipy.spatial.KDTree(others).query(mirrored @ move[:, :2].T + move[:, 2])
             if np.mean(gaps < _TOLERANCE) >= _SAME_SHARE:
                 return True
     return False

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import betainc, betaincinv
+import scipy
 
 from curvelens.serving.smears.results import Density, FieldReading, Parasitaemia, SlideDetails, Summary, Verdict
 
@@ -59,7 +59,7 @@ def summarise(
 def chance_of_false_alarms(flagged: int, cells: int, rate: float) -> float:
     """How often a malaria-free slide has at least this many cells flagged: a negative binomial's tail."""
     expected = cells * rate
-    return float(betainc(flagged, _SLIDE_SHAPE, expected / (expected + _SLIDE_SHAPE))) if flagged else 1.0
+    return float(scipy.special.betainc(flagged, _SLIDE_SHAPE, expected / (expected + _SLIDE_SHAPE))) if flagged else 1.0
 
 
 def false_alarm_rate(flagged: int, healthy: int) -> float:
@@ -69,7 +69,7 @@ def false_alarm_rate(flagged: int, healthy: int) -> float:
 
 def lower_bound(count: int, total: int, level: float = 0.975) -> float:
     """Clopper and Pearson's exact bound on a share."""
-    return float(betaincinv(count, total - count + 1, 1 - level)) if count else 0.0
+    return float(scipy.special.betaincinv(count, total - count + 1, 1 - level)) if count else 0.0
 
 
 def upper_bound(count: int, total: int, level: float = 0.975) -> float:

@@ -1,9 +1,9 @@
 """How likely each cell of a field is to be infected."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.special import expit
 
 from curvelens.models.bundle.manifest import SmearSettings
 from curvelens.models.bundle.runtime import Session
@@ -40,10 +40,10 @@ def score_cells(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:
 def in_field(log_odds: Scores, settings: SmearSettings) -> Scores:
     """The probabilities of one field's cells, allowing for its dirt."""
     usual_odds = settings.odds_scale * log_odds + settings.odds_shift
-    usual = expit(usual_odds)
+    usual = scipy.special.expit(usual_odds)
     near_misses = int(np.sum((usual >= settings.near_miss_threshold) & (usual < settings.flag_threshold)))
     dirt = dirtiness(near_misses, len(usual) * settings.near_miss_rate)
-    return np.asarray(expit(usual_odds - np.log(dirt)), np.float32)
+    return np.asarray(scipy.special.expit(usual_odds - np.log(dirt)), np.float32)
 
 
 def _look(encoder: Session, crops: Pixels) -> tuple[Scores, Scores]:

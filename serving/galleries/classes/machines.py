@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from curvelens.models.geometry.arrays import TINY, norm, unit
 from curvelens.models.geometry.kernels import Cosine, Kernel, Mean
@@ -169,4 +169,6 @@ def _risk(examples: Examples, scores: Scores) -> float:
     """A smooth error rate, with every class counting alike. A plain count would be mostly noise at five examples."""
     sizes = examples.sizes[examples.classes]
     leads = margins(examples, scores)[sizes > 1]
-    return float(np.average(expit(-4 * leads / np.sqrt(np.mean(leads**2) + TINY)), weights=1 / sizes[sizes > 1]))
+    return float(
+        np.average(scipy.special.expit(-4 * leads / np.sqrt(np.mean(leads**2) + TINY)), weights=1 / sizes[sizes > 1])
+    )

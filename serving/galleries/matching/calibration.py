@@ -20,7 +20,7 @@ _ENOUGH_LABELS = 8
 _SEARCHES, _DRAWN = 400, 8_000
 _HITS_READ, _OWN_ITEMS_READ = 10, 20
 _ENOUGH_PAIRS, _PAIRS_FOR_A_TAIL = 3, 200
-_CHANGED_SHARE = 0.1
+_CHANGED_SHARE, _SECONDS_OF_REST = 0.1, 30
 _PAIR_RATE = 0.01
 _ALLOWANCE = 2
 
@@ -36,8 +36,10 @@ class Evidence(BaseModel):
     own_scores: list[float] = []
     stranger_scores: list[float] = []
 
-    def is_stale(self, gallery: GalleryRow) -> bool:
-        return gallery.edits - self.edits > _CHANGED_SHARE * self.size
+    def is_stale(self, gallery: GalleryRow, seconds_since_gathering: float) -> bool:
+        """Gathering holds searches up. So during a bulk load, evidence from many items may last until they double."""
+        recent = self.size >= _DRAWN and seconds_since_gathering < _SECONDS_OF_REST
+        return gallery.edits - self.edits > (1 if recent else _CHANGED_SHARE) * self.size
 
     def calibration(self, kernel: Kernel, gallery: GalleryRow) -> Calibration:
         settings = GallerySettings(**gallery.settings)

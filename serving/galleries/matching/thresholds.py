@@ -4,10 +4,10 @@ Tails are modelled on the kernel's `remoteness`, such as the logarithm of a dist
 """
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 from curvelens.models.bundle.manifest import Strangers
 from curvelens.models.geometry.kernels import Kernel
@@ -25,13 +25,13 @@ def fit_strangers(kernel: Kernel, scores: Scores) -> Strangers:
     """From pairs of different people. The spread is that of the near tail, where false matches come from."""
     tail = min(max(_TAIL, _EVENTS_FOR_A_QUANTILE / len(scores)), _ONE_SIGMA)
     near, centre = np.quantile(kernel.remoteness(scores), (tail, 0.5))
-    return Strangers(centre=centre, spread=max((near - centre) / ndtri(tail), _LEAST_SPREAD))
+    return Strangers(centre=centre, spread=max((near - centre) / _sigmas(tail), _LEAST_SPREAD))
 
 
 def from_pairs(kernel: Kernel, strangers: Strangers, size: int, rate: float) -> float:
     """Each of `size` items has its own chance to look like the stranger."""
     pair_rate = -math.expm1(math.log1p(-rate) / max(size, 1))
-    return kernel.score_at(strangers.centre + strangers.spread * float(ndtri(pair_rate)))
+    return kernel.score_at(strangers.centre + strangers.spread * _sigmas(pair_rate))
 
 
 def from_searches(kernel: Kernel, best_strangers: Scores, people: int, rate: float, seen_share: float) -> float:
@@ -45,9 +45,14 @@ def from_searches(kernel: Kernel, best_strangers: Scores, people: int, rate: flo
     near, centre, far = np.quantile(remoteness, (_ONE_SIGMA, 0.5, 1 - _ONE_SIGMA))
     reach = _OUTLIER * max(centre - near, (far - near) / 2)
     usual = remoteness.clip(centre - reach, centre + reach)
-    sigmas = -float(ndtri(rate))
+    sigmas = -_sigmas(rate)
     doubt = _STANDARD_ERRORS * math.sqrt((2 + sigmas**2) / people)
     bound = usual.mean() - max(usual.std(), _LEAST_SPREAD) * (sigmas + doubt)
     if people * rate >= _EVENTS_FOR_A_QUANTILE:  # The tail can be seen, and may be heavier than normal.
         bound = min(bound, np.quantile(remoteness, rate))
     return kernel.score_at(float(bound))
+
+
+def _sigmas(chance: float) -> float:
+    """Where a normal law has that much below it."""
+    return NormalDist().inv_cdf(max(chance, 1e-300))

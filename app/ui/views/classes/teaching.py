@@ -22,7 +22,7 @@ from curvelens.app.ui.parts.camera import camera
 from curvelens.app.ui.parts.galleries import add_files
 from curvelens.app.ui.parts.labels import editor
 
-_CARDS_PER_PAGE, _PHOTOS_PER_CARD = 12, 6
+_CARDS_PER_PAGE, _PHOTOS_PER_CARD = 6, 6
 
 
 def tab(gallery: Gallery) -> None:
