@@ -95,7 +95,7 @@ def _fine_tuned_transformer(pool: Sequence[Path], *, on_gpu: bool) -> Defaults:
     patches = worthwhile if on_gpu else min(worthwhile, max(7, int(math.sqrt(_PATCHES_ON_A_CPU / 4 / len(pool)))))
     epochs = 15 if on_gpu else min(6, max(2, _PATCHES_ON_A_CPU // patches**2 // len(pool)))
     blocks, side = 12 if on_gpu else 3, patches * _PATCH
-    logger.info("Chose to fine-tune the last %d blocks of DINOv2-S at %d pixels, for %d epochs.", blocks, side, epochs)
+    logger.info("Chose to fine-tune the last %d blocks of DINOv2-S at %d pixels.", blocks, side)
     return {
         "model": {
             "backbone": DINO,

@@ -52,4 +52,7 @@ def test_the_page_asks_for_the_key_and_nothing_connects_outward(chromium, tmp_pa
             f"{site}/_stcore/stream", headers=upgrade | {"Origin": "http://site.example"}, trust_env=False
         )
         assert foreign.status_code == 403
+        its_own = upgrade | {"Host": "lab.example", "Origin": "http://lab.example"}
+        with httpx.stream("GET", f"{site}/_stcore/stream", headers=its_own, trust_env=False) as named:
+            assert named.status_code == 101
     assert set((tmp_path / "addresses").read_text().split()) <= {"127.0.0.1", "localhost"}

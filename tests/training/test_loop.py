@@ -65,3 +65,7 @@ def test_a_run_that_diverges_stops(train):
 def test_the_rate_drops_at_its_shares_of_the_run():
     schedule = Schedule(learning_rate=0.1, warmup_share=0, drops=(0.5, 0.75))
     assert [learning_rate(schedule, at) for at in (0.1, 0.5, 0.9)] == pytest.approx([0.1, 0.01, 0.001])
+
+
+def test_a_wide_margin_is_eased_in_and_still_learns_the_classes(train):
+    assert train("run.pt", "model.head=arcface", "model.margin=1", "schedule.epochs=25")["best_score"] > 0.8

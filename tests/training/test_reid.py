@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -85,3 +86,14 @@ def test_a_folder_for_each_person_becomes_a_model_that_finds_new_people(tmp_path
     assert (scored["images"], scored["figures"][1]["name"]) == (20, "rank-5")
     assert scored["figures"][1]["value"] > 0.8
     assert Image.open(tmp_path / "ranked.png").height > 1000
+
+
+def test_reranking_a_large_gallery_needs_no_matrix_of_all_pairs():
+    vectors, people = clustered(4_000, 5, dimensions=16), np.arange(20_000) // 5
+    gallery = Embedded(vectors, Identities(people.astype(str), np.arange(20_000) % 5))
+    queries = Embedded(vectors[:10], Identities(people[:10].astype(str), np.arange(10) % 5))
+    tracemalloc.start()
+    figures(queries, gallery, rerank=True)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20_000**2 / 10

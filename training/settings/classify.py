@@ -38,19 +38,25 @@ class Smear(Strict):
     finder: Schedule = Schedule()
 
 
+class NearlyFlat(Geometry):
+    """Where outputs differ in length, every greater curvature did worse on validation data."""
+
+    curvature: float = Field(0.01, gt=0, le=10)
+
+
 class Teacher(Strict):
     """`model` is a name or a bundle's folder. `weight` is the share of the loss that is not from the true labels."""
 
     model: str = ""
     temperature: PositiveFloat = 4.0
-    weight: float = Field(0.9, ge=0, le=1)
+    weight: float = Field(0.5, ge=0, le=1)
 
 
 class ClassifyRecipe(CommonRecipe):
     task: Literal["classify", "smear", "distil"] = "classify"
     data: Data = Data()
     model: Architecture = Architecture()
-    geometry: Geometry = Geometry()
+    geometry: NearlyFlat = NearlyFlat()
     schedule: Schedule = Schedule()
     augment: Augmentation = Augmentation()
     smear: Smear | None = None
