@@ -6,6 +6,7 @@ adding. Its public id is the gallery's random tag and that number: it survives a
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain
 from typing import Any
 
@@ -178,11 +179,12 @@ def read_items(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> li
 
 
 def _by_keys(session: Session, columns: str, keys: Sequence[int]) -> Iterator[Any]:
-    """Every search comes through here twice, and building a statement would take longer than running it."""
+    """Every search comes through here twice, and SQLAlchemy would take longer than the query."""
     for start in range(0, len(keys), CHUNK):
         listed = ",".join(f"{key:d}" for key in keys[start : start + CHUNK])
-        with session.connection().exec_driver_sql(f"SELECT {columns} WHERE key IN ({listed})") as result:
-            yield from result.cursor.fetchall()
+        with closing(session.connection().connection.cursor()) as cursor:
+            cursor.execute(f"SELECT {columns} WHERE key IN ({listed})")
+            yield from cursor.fetchall()
 
 
 def _no_item(gallery: GalleryRow, item: str) -> NotFoundError:
