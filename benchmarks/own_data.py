@@ -1,4 +1,4 @@
-"""Training on a user's own photos. Takes a folder with CUB in `cub`, miniImageNet and CIFAR-10, as `experiment` does.
+"""Training on a user's own photos. Takes a folder with `cub`, `miniimagenet` and `cifar10`, as `experiment` does.
 
 It measures the time from a folder to a served model, its accuracy beside a logistic regression, an epoch beside a
 plain PyTorch loop, and memory at ten times the data.
@@ -100,13 +100,12 @@ def main(sets: Path) -> None:
     birds, cifar = class_folders(sets / "cub"), list(find_images([sets / "cifar10" / "train"]))
     subjects = {
         "ten warblers": [paths for name, paths in sorted(birds.items()) if "Warbler" in name][:10],
-        "ten classes of miniImageNet": list(class_folders(sets / "miniimagenet" / "test").values())[:10],
     }
     with tempfile.TemporaryDirectory() as scratch:
         for name, classes in subjects.items():
             from_folder_to_served(name, classes, Path(scratch, name))
-        one_epoch(list(find_images([sets / "miniimagenet" / "train"]))[::8], Path(scratch, "epoch"))
-        peak_memory(cifar[::2], Path(scratch, "memory"))
+        one_epoch(list(find_images([sets / "miniimagenet" / "train"]))[::12], Path(scratch, "epoch"))
+        peak_memory(cifar[::3], Path(scratch, "memory"))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.postgres import Postgres
 
-FILTERS, QUERIES, ROUNDS = ("no filter", "all cameras but one", "one camera"), 200, 3
+FILTERS, QUERIES, ROUNDS = ("no filter", "one camera"), 200, 2
 POSTGRES = ("shared_buffers=4GB", "maintenance_work_mem=4GB", "max_wal_size=8GB")
 
 Trial = Callable[[str], dict[str, float]]

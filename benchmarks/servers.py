@@ -26,7 +26,7 @@ from curvelens.models.hardware import available_cores
 from curvelens.models.images.sources import find_images
 from tests.processes import free_port
 
-CORES, ROUNDS, SECONDS = available_cores(), 3, 3
+CORES, ROUNDS, SECONDS = available_cores(), 3, 2
 NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "BENTOML_DO_NOT_TRACK": "True"}
 SETTINGS = {
     "FastAPI": [("on_fastapi", {"WORKERS": CORES, "BATCH": 1})],
