@@ -4,7 +4,6 @@ It measures the time from a folder to a served model, its accuracy beside a logi
 plain PyTorch loop, and memory at ten times the data.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -18,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from torchvision import datasets
 from torchvision.transforms import v2
 
-from benchmarks.harness import CURVELENS, server
+from benchmarks.harness import CURVELENS, megabytes, server
 from benchmarks.wide import linked, seconds
 from curvelens.models.images.sources import find_images
 from curvelens.models.nets.extractor import Features
@@ -63,13 +62,13 @@ def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) ->
 
 
 def one_epoch(images: list[Path], folder: Path) -> None:
-    """ResNet-18 at 64 pixels. Our first epoch also looks the data over, decodes it, validates and saves."""
+    """ResNet-18 at 64 pixels. Our first epoch also looks the data over and decodes it. Each validates and saves."""
     linked(images, folder / "train", by_class=True)
+    ends: list[float] = []
 
-    def ours() -> None:
-        with tempfile.TemporaryDirectory() as home:
-            recipe = load_recipe("classify", ["model.backbone=resnet18", "schedule.epochs=1", "data.val_share=0.001"])
-            Run.plan(recipe, folder / "train", Workbench.open(Settings(home=Path(home)))).train()
+    def note_the_ends(doing: str, step: int, total: int) -> None:
+        if doing.startswith("encoder") and step in (total // 2, total):
+            ends.append(time.perf_counter())
 
     def plain() -> None:
         steps = [v2.Resize((64, 64)), v2.RandomHorizontalFlip(), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
@@ -82,8 +81,11 @@ def one_epoch(images: list[Path], folder: Path) -> None:
             torch.nn.functional.cross_entropy(net(pixels), labels).backward()
             optimiser.step()
 
-    theirs, own = seconds(plain), seconds(ours)
-    print(f"an epoch of {len(images):,} images: {own:.1f} s against {theirs:.1f} s: {own / theirs:.2f} of the time")
+    theirs, began = seconds(plain), time.perf_counter()
+    recipe = load_recipe("classify", ["model.backbone=resnet18", "schedule.epochs=2", "data.val_share=0.001"])
+    Run.plan(recipe, folder / "train", Workbench.open(Settings(home=folder / "home"), note_the_ends)).train()
+    first, second = np.diff([began, *ends]) / theirs
+    print(f"epochs of {len(images):,} images: {first:.2f} and then {second:.2f} of the plain loop's {theirs:.1f} s")
 
 
 def peak_memory(images: list[Path], folder: Path) -> None:
@@ -92,8 +94,11 @@ def peak_memory(images: list[Path], folder: Path) -> None:
         net = ("--set=model.backbone=cellnet", "--set=model.input_size=[96,96]", "--epochs=1")
         command = [CURVELENS, "train", "classify", "--data", data, "--out", f"{data}.model", *net, "--home", folder]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        print(f"{len(part):,} images: a peak of {usage.ru_maxrss / 1e3:.0f} MB" + ", and it failed" * bool(status))
+        peak = 0.0
+        while process.poll() is None:  # A child's own account of its peak would include this process's.
+            peak = max(peak, megabytes(process.pid, "VmHWM"))
+            time.sleep(0.2)
+        print(f"{len(part):,} images: a peak of {peak:.0f} MB" + ", and it failed" * bool(process.returncode))
 
 
 def main(sets: Path) -> None:
