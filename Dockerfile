@@ -1,18 +1,24 @@
 # docker build --target cpu -t curvelens .      or      --target gpu, to run with --gpus all
-FROM python:3.11-slim-bookworm AS build
-RUN python -m venv /opt/curvelens
-ENV PATH=/opt/curvelens/bin:$PATH
+
+# Python comes from conda-forge, because Debian's SQLite can lose commits when a checkpoint meets a write.
+FROM mambaorg/micromamba:2.9.0 AS build
+USER root
+RUN micromamba create --yes --prefix /opt/curvelens --channel conda-forge python=3.14 'libsqlite>3.51.2' pip
+ENV PATH=/opt/curvelens/bin:$PATH \
+    PIP_ONLY_BINARY=:all: \
+    PIP_NO_CACHE_DIR=1
 WORKDIR /source
 COPY . .
-RUN pip install --no-cache-dir --constraint constraints.txt '.[postgresql]'
+RUN pip install --constraint constraints.txt '.[postgresql]'
 
 # The CUDA libraries come as Python packages, so the host needs only its driver.
 FROM build AS build-gpu
-RUN pip install --no-cache-dir 'pip>=25.1' \
-    && pip uninstall --yes onnxruntime faiss-cpu \
-    && pip install --no-cache-dir --constraint constraints.txt --group gpu
+RUN scripts/use-gpu python
 
-FROM python:3.11-slim-bookworm AS runtime
+FROM debian:trixie-slim AS runtime
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --no-log-init --uid 10001 --create-home curvelens \
     && install --directory --owner curvelens --mode 700 /data
 ENV PATH=/opt/curvelens/bin:$PATH \

@@ -1,8 +1,7 @@
-# Each target sets up what it needs, in a virtual environment inside the checkout.
-PYTHON ?= python3
+# Each target sets up what it needs, in a virtual environment inside the checkout. PYTHON may name the interpreter.
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install --only-binary :all: --constraint constraints.txt
 
 .PHONY: run test lint gpu train-setup bench trials
 
@@ -38,24 +37,22 @@ bench: $(VENV)/dev.done .venv-peers/done
 trials: $(VENV)/dev.done
 	$(foreach each,limits overload kills soak,$(BIN)/python -m benchmarks.trials.$(each) &&) true
 
-.venv-peers/done: benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv .venv-peers
+# The one install that compiles: hnswlib has no wheels.
+.venv-peers/done: benchmarks/peers/requirements.txt .python-version
+	@scripts/make-venv .venv-peers
 	grep -E '^(onnxruntime|pillow)==' constraints.txt > .venv-peers/same.txt
-	.venv-peers/bin/python -m pip install --quiet --constraint .venv-peers/same.txt --requirement $<
+	.venv-peers/bin/python -m pip install --constraint .venv-peers/same.txt --requirement $<
 	touch $@
 
-# The CPU and GPU builds share their files, so both go before the GPU build comes.
 gpu: $(VENV)/base.done
-	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu faiss-cpu faiss-gpu
-	$(INSTALL) --group gpu
+	@scripts/use-gpu $(BIN)/python
 	touch $(VENV)/gpu.chosen
 
 # Installing curvelens brings the CPU build back.
-KEEP_GPU = if [ -e $(VENV)/gpu.chosen ]; then $(MAKE) gpu; fi
+KEEP_GPU = @if [ -e $(VENV)/gpu.chosen ]; then scripts/use-gpu $(BIN)/python; fi
 
-$(VENV)/base.done: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --upgrade 'pip>=25.1'
+$(VENV)/base.done: pyproject.toml constraints.txt .python-version
+	@scripts/make-venv $(VENV)
 	$(INSTALL) --editable .
 	touch $@
 	$(KEEP_GPU)
@@ -68,3 +65,4 @@ $(VENV)/train.done: $(VENV)/base.done
 $(VENV)/dev.done: $(VENV)/train.done
 	$(INSTALL) --editable '.[cluster]' --group dev
 	touch $@
+	$(KEEP_GPU)

@@ -21,12 +21,12 @@ services:
     stop_grace_period: 75s
 
   postgres:
-    image: postgres:17
+    image: postgres:18
     environment:
       POSTGRES_USER: curvelens
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD into .env}
     volumes:
-      - database:/var/lib/postgresql/data
+      - database:/var/lib/postgresql
     healthcheck:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=curvelens]
       interval: 5s

@@ -23,7 +23,7 @@ class Crowd:
     lengths: Vectors
 
     @classmethod
-    def like(cls, service: Service, folder: Path) -> "Crowd":
+    def like(cls, service: Service, folder: Path) -> Crowd:
         crops = [crop for crop in read_crops(folder) if crop.person != NOBODY][:_MOST_CROPS]
         images = [ImageSource.from_path(crop.path) for crop in crops]
         vectors = np.array(service.vectors(service.model("reid"), images))

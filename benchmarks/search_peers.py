@@ -60,7 +60,7 @@ def ours(backend: Service | Client, home: Path, name: str) -> dict[str, float]:
     answers = [backend.search.by_query("crowd", Query(vectors=[each], filter=where)) for each in asked["queries"]]
     rate = len(answers) / (time.perf_counter() - started)
     found = [[hit.metadata["time"] for hit in each.results[0].hits] for each in answers]
-    return {"rate": rate, "recall": float(np.mean(list(map(np.isin, asked[name], found))))}
+    return {"rate": rate, "recall": float(np.mean(list(map(np.isin, asked[name], found, strict=True))))}
 
 
 def main(home: Path) -> None:

@@ -1,13 +1,11 @@
 """Strict typed records, and their faults in one line."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from curvelens.models.errors import InputError
-
-Record = TypeVar("Record", bound=BaseModel)
 
 
 class Strict(BaseModel):
@@ -16,7 +14,7 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def checked(kind: type[Record], options: Mapping[str, Any]) -> Record:
+def checked[Record: BaseModel](kind: type[Record], options: Mapping[str, Any]) -> Record:
     """A record from what a user gave."""
     try:
         return kind(**options)
@@ -24,7 +22,7 @@ def checked(kind: type[Record], options: Mapping[str, Any]) -> Record:
         raise InputError(f"An option is wrong. {describe(error.errors())}.") from error
 
 
-def given_options(kind: type[Record], **options: Any) -> Record:
+def given_options[Record: BaseModel](kind: type[Record], **options: Any) -> Record:
     """As `checked`, with `None` for an option that was not given."""
     return checked(kind, {name: value for name, value in options.items() if value is not None})
 

@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from curvelens.models.errors import BusyError
 from curvelens.models.images.sources import ImageSource, chunked
 
-Result = TypeVar("Result")
 Watch = Callable[[float, float, int], None]
 """Told the seconds that a batch waited, the seconds that it took, and its size."""
 
@@ -43,7 +42,7 @@ class Batcher:
         self._small = _Lane(threads, queue_size, watch, 0)
         self._bulk = _Lane(threads, queue_size, watch, _NICENESS_OF_BULK * yields)
 
-    def submit(
+    def submit[Result](
         self,
         work: Callable[[Sequence[ImageSource]], Sequence[Result]],
         sources: Sequence[ImageSource],
@@ -63,7 +62,7 @@ class Batcher:
         """Of the lane for a few images."""
         return self._small.is_idle
 
-    def run_here(
+    def run_here[Result](
         self, work: Callable[[Sequence[ImageSource]], Sequence[Result]], sources: Sequence[ImageSource]
     ) -> list[Result]:
         """On the caller's own thread, for work that is quicker than handing it over."""
@@ -151,7 +150,7 @@ class _Lane:
             job.done.set_result([next(results) for _ in job.sources])
 
 
-def collect(futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
+def collect[Result](futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
     return [result for future in futures for result in future.result()]
 
 

@@ -24,7 +24,7 @@ class Keys:
     access: tuple[tuple[bytes, Access], ...]
 
     @classmethod
-    def of(cls, settings: Settings) -> "Keys":
+    def of(cls, settings: Settings) -> Keys:
         """A setting may hold several keys between commas, so that one can be replaced without a gap."""
         writers, readers = _listed(settings.api_key), _listed(settings.read_only_key)
         if readers or not is_loopback(settings.host):

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +17,6 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import BATCH_SIZE
 from curvelens.serving.results import Classification, Embedding, Failure, ModelInfo
 from curvelens.serving.smears.reader import FieldReader
-
-Answer = TypeVar("Answer")
 
 _BATCH_ON_A_GPU = 128
 _TINY_BYTES, _SMALL_BYTES, _SMALL_SIDE = 100_000, 1_000_000, 64
@@ -171,7 +168,7 @@ class Model:
             raise InputError(f"The model {self.bundle.name} knows no attributes. `train zeroshot` makes one that does.")
         return Session(self.bundle.path(self.manifest.attributes.graph))
 
-    def _answer_each(
+    def _answer_each[Answer](
         self,
         sources: Sequence[ImageSource],
         answer: Callable[[str, Outputs, int], Answer],

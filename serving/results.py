@@ -21,7 +21,7 @@ class Failure(BaseModel):
     error: Notice
 
     @classmethod
-    def of(cls, name: str, error: CurvelensError) -> "Failure":
+    def of(cls, name: str, error: CurvelensError) -> Failure:
         return cls(name=name, error=Notice(code=error.code, message=error.message))
 
 

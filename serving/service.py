@@ -63,49 +63,49 @@ class Service(Engine):
         return diagnose(results, basis, options.details)
 
     @cached_property
-    def slides(self) -> "Slides":
+    def slides(self) -> Slides:
         from curvelens.serving.slides.keeping import Slides
 
         return Slides(self, self.database(), self.labs)
 
     @cached_property
-    def slide_files(self) -> "SlideFiles":
+    def slide_files(self) -> SlideFiles:
         from curvelens.serving.slides.files import SlideFiles
 
         return SlideFiles(self.database())
 
     @cached_property
-    def labs(self) -> "Labs":
+    def labs(self) -> Labs:
         from curvelens.serving.slides.labs import Labs
 
         return Labs(self.database())
 
     @cached_property
-    def galleries(self) -> "Galleries":
+    def galleries(self) -> Galleries:
         from curvelens.serving.galleries.galleries import Galleries
 
         return Galleries(self._workspace())
 
     @cached_property
-    def items(self) -> "Items":
+    def items(self) -> Items:
         from curvelens.serving.galleries.items import Items
 
         return Items(self._workspace())
 
     @cached_property
-    def labels(self) -> "Labels":
+    def labels(self) -> Labels:
         from curvelens.serving.galleries.labels import Labels
 
         return Labels(self.database())
 
     @cached_property
-    def search(self) -> "Search":
+    def search(self) -> Search:
         from curvelens.serving.galleries.search import Search
 
         return Search(self._workspace())
 
     @cached_property
-    def classes(self) -> "Classes":
+    def classes(self) -> Classes:
         from curvelens.serving.galleries.classes.classifying import Classes
 
         return Classes(self._workspace())
@@ -130,7 +130,7 @@ class Service(Engine):
         with suppress(CurvelensError):  # Every request that needs the store will say so.
             self._workspace()
 
-    def _workspace(self) -> "Workspace":
+    def _workspace(self) -> Workspace:
         from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
         from curvelens.serving.galleries.workspace import Workspace
 
@@ -140,7 +140,7 @@ class Service(Engine):
                 self._upkeep = BackgroundUpkeep(self._space) if self._serving else None
             return self._space
 
-    def database(self) -> "Database":
+    def database(self) -> Database:
         from curvelens.serving.store.database import Database
 
         with self._opening:

@@ -49,7 +49,7 @@ class Settings(BaseSettings):
         return url
 
     @classmethod
-    def load(cls, **options: object) -> "Settings":
+    def load(cls, **options: object) -> Settings:
         """Options that are not `None` win over the environment."""
         return given_options(cls, **options)
 

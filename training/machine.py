@@ -4,15 +4,13 @@ import ctypes
 import os
 import platform
 from datetime import timedelta
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import distributed
 
 from curvelens.models.errors import DeviceError
 from curvelens.models.hardware import Device, available_cores
-
-Shared = TypeVar("Shared")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LONGEST_WAIT = timedelta(hours=6)  # The others wait while one reads the data or validates.
@@ -29,7 +27,7 @@ def world() -> World:
     return World(distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else World(0, 1)
 
 
-def as_the_first_has_it(value: Shared) -> Shared:
+def as_the_first_has_it[Shared](value: Shared) -> Shared:
     boxed = [value]
     if distributed.is_initialized():
         distributed.broadcast_object_list(boxed)

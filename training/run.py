@@ -39,7 +39,7 @@ class Run:
     bench: Workbench
 
     @classmethod
-    def plan(cls, recipe: Recipe, data: Path, bench: Workbench) -> "Run":
+    def plan(cls, recipe: Recipe, data: Path, bench: Workbench) -> Run:
         """The same recipe on the same data always gets the same folder, and so resumes."""
         if not data.exists():
             raise NotFoundError(f"There is no file or folder {data}.")
@@ -55,7 +55,7 @@ class Run:
         return cls(folder, recipe, data, bench)
 
     @classmethod
-    def open(cls, path: Path, bench: Workbench) -> "Run":
+    def open(cls, path: Path, bench: Workbench) -> Run:
         """From a run's folder or a checkpoint in it."""
         folder = path.parent if path.is_file() else path
         try:

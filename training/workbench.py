@@ -19,7 +19,7 @@ class Workbench:
     cache: Cache
 
     @classmethod
-    def open(cls, settings: Settings, report: Report = silently) -> "Workbench":
+    def open(cls, settings: Settings, report: Report = silently) -> Workbench:
         return cls(settings, Cache(settings.folder("cache"), machine.prepare(settings.device), report))
 
     def bundle(self, name: str) -> Bundle:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from curvelens.models.errors import DataError, NotFoundError
 from curvelens.models.hardware import Device
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from curvelens.serving.galleries.storage.rows import Vectors
     from curvelens.serving.service import Service
 
-Backend: TypeAlias = "Service | Client"
+type Backend = Service | Client
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def image_sources(paths: Iterable[Path]) -> list[ImageSource]:
     raise NotFoundError(f"There are no images in {', '.join(map(str, paths))}.")
 
 
-def read_vector_file(path: Path) -> "Vectors":
+def read_vector_file(path: Path) -> Vectors:
     """A row for each vector. It is mapped, and so may be larger than memory."""
     import numpy as np
 

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from curvelens.models.bundle.manifest import Figure
 
-Result = TypeVar("Result")
 
 _IMAGES_PER_STEP = 1024
 _BYTES_PER_STEP = 100_000_000
@@ -24,7 +23,7 @@ _BYTES_PER_STEP = 100_000_000
 logger = logging.getLogger(__name__)
 
 
-def show(answer: "BaseModel", table: Table, *, as_json: bool, as_csv: bool = False) -> None:
+def show(answer: BaseModel, table: Table, *, as_json: bool, as_csv: bool = False) -> None:
     if as_json:
         print(answer.model_dump_json())
     elif as_csv:
@@ -38,7 +37,7 @@ def print_table(table: Table) -> None:
     rows = [[printable(value) for value in row] for row in (table.header, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def printable(value: Value) -> str:
@@ -47,7 +46,7 @@ def printable(value: Value) -> str:
     return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def figure_table(figures: Iterable["Figure"]) -> Table:
+def figure_table(figures: Iterable[Figure]) -> Table:
     return Table(("figure", "value", "95% low", "95% high"), [list(dict(figure).values()) for figure in figures])
 
 
@@ -76,7 +75,9 @@ def progress() -> Iterator[Report]:
         yield lambda description, done, total: bar.update(task, description=description, completed=done, total=total)
 
 
-def with_progress(work: Callable[[list[ImageSource]], Sequence[Result]], images: Sequence[ImageSource]) -> list[Result]:
+def with_progress[Result](
+    work: Callable[[list[ImageSource]], Sequence[Result]], images: Sequence[ImageSource]
+) -> list[Result]:
     results: list[Result] = []
     done = 0
     with progress() as report:

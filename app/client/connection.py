@@ -152,6 +152,6 @@ def _url(path: Sequence[object]) -> str:
 def _refusal(response: httpx.Response) -> RequestError:
     try:
         return RequestError(**response.json()["error"], status=response.status_code)
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         message = f"{response.url} answered {response.status_code}, and not as curvelens does. Check the URL."
         return RequestError(message, code=ServerError.code, status=response.status_code)

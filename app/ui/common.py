@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec
 
 import streamlit as st
 from pydantic import ValidationError
@@ -13,8 +12,6 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from curvelens.app.client import Client, CurvelensError, ImageSource
-
-Arguments = ParamSpec("Arguments")
 
 KEY = "key"
 _ERROR, _NEWS = "pending error", "pending news"
@@ -36,7 +33,7 @@ def plain(text: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
-def action(callback: Callable[Arguments, object]) -> Callable[Arguments, None]:
+def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Arguments, None]:
     """For a widget's callback, which runs before the page. Its failure is shown at the top."""
 
     @wraps(callback)

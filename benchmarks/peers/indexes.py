@@ -104,7 +104,7 @@ def main():
         started = time.perf_counter()
         found = [store.search(query, WHERE[name], effort) for query in asked["queries"]]
         rate = len(found) / (time.perf_counter() - started)
-        return {"rate": rate, "recall": np.mean(list(map(np.isin, asked[name], found))), "effort": effort}
+        return {"rate": rate, "recall": np.mean(list(map(np.isin, asked[name], found, strict=True))), "effort": effort}
 
     @cache
     def least_effort(name):

@@ -26,7 +26,7 @@ class Bundle:
     written_at: int
 
     @classmethod
-    def open(cls, folder: Path) -> "Bundle":
+    def open(cls, folder: Path) -> Bundle:
         """Read the manifest, and check every file against its hash."""
         manifest = _read_manifest(folder)
         for name, expected in manifest.files.items():

@@ -19,15 +19,15 @@ class ImageSource:
     fetch: Callable[[], bytes]
 
     @classmethod
-    def from_bytes(cls, data: bytes, name: str = "image") -> "ImageSource":
+    def from_bytes(cls, data: bytes, name: str = "image") -> ImageSource:
         return cls(name, len(data), lambda: data)
 
     @classmethod
-    def from_path(cls, path: Path) -> "ImageSource":
+    def from_path(cls, path: Path) -> ImageSource:
         return cls(readable(path), path.stat().st_size if path.exists() else 0, path.read_bytes)
 
     @classmethod
-    def failing(cls, name: str, why: str) -> "ImageSource":
+    def failing(cls, name: str, why: str) -> ImageSource:
         def fail() -> bytes:
             raise ImageError(why)
 

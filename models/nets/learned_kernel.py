@@ -23,7 +23,7 @@ class Geometry(Strict):
     learned: bool = True
 
     @model_validator(mode="after")
-    def _stays_positive_definite(self) -> "Geometry":
+    def _stays_positive_definite(self) -> Geometry:
         if self.kernel == "generalised_laplace" and self.alpha >= 1:
             raise ValueError("the generalised Laplace kernel needs alpha below 1; at 1 it is the rbf")
         return self

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -17,21 +17,19 @@ from curvelens.models.errors import AccessError, InputError
 from curvelens.serving.api.bodies import whole_body
 from curvelens.serving.api.uploads import read_upload
 
-Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
-Result = TypeVar("Result")
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 _ONLY_READ: set[Callable[..., Any]] = set()
 _LEAN: set[Callable[..., Any]] = set()
 
 
-def only_reads(endpoint: Endpoint) -> Endpoint:
+def only_reads[Endpoint: Callable[..., Any]](endpoint: Endpoint) -> Endpoint:
     """Opens a POST route to read-only keys."""
     _ONLY_READ.add(endpoint)
     return endpoint
 
 
-def lean(endpoint: Endpoint) -> Endpoint:
+def lean[Endpoint: Callable[..., Any]](endpoint: Endpoint) -> Endpoint:
     """For a POST route that takes path parameters, `service`, and `upload` or `body`, and answers with a record.
 
     FastAPI still describes it. But its general way of handing over arguments takes longer than a small model does.
@@ -40,7 +38,7 @@ def lean(endpoint: Endpoint) -> Endpoint:
     return endpoint
 
 
-async def collected(futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
+async def collected[Result](futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
     return [result for future in futures for result in await asyncio.wrap_future(future)]
 
 

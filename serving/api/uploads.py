@@ -19,7 +19,7 @@ from starlette.requests import Request
 from curvelens.models.errors import InputError, LimitError
 from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST, MAX_REQUEST_BYTES
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.validation import Record, checked
+from curvelens.models.validation import checked
 
 _IN_MEMORY_BYTES = 1_000_000
 _MOST_TEXT_BYTES = 20_000_000
@@ -31,7 +31,7 @@ class Upload:
     images: list[ImageSource] = field(default_factory=list)
     text: dict[str, str] = field(default_factory=dict)
 
-    def options(self, kind: type[Record]) -> Record:
+    def options[Record: BaseModel](self, kind: type[Record]) -> Record:
         return checked(kind, {name: value for name, value in self.text.items() if value})
 
 

@@ -43,7 +43,7 @@ def read_names(paths: Sequence[PurePath]) -> list[Sighting]:
             return Sighting(None if number in (_JUNK, _DISTRACTOR) else market[1], camera, _time(path), number == _JUNK)
         return Sighting(folder, camera, _time(path), False)
 
-    return list(map(sighting, paths, folders, markets))
+    return list(map(sighting, paths, folders, markets, strict=True))
 
 
 def read_camera(text: str) -> int | str:

@@ -131,7 +131,7 @@ class ImageSearch(SearchOptions):
     )
 
     @model_validator(mode="after")
-    def _crop_has_an_area(self) -> "ImageSearch":
+    def _crop_has_an_area(self) -> ImageSearch:
         if self.crop and not (self.crop[0] < self.crop[2] and self.crop[1] < self.crop[3]):
             raise ValueError("crop is [left, top, right, bottom], with left below right and top below bottom")
         return self
@@ -144,7 +144,7 @@ class Query(SearchOptions):
     items: list[str] = Field([], max_length=1_000)
 
     @model_validator(mode="after")
-    def _asks_for_one_kind(self) -> "Query":
+    def _asks_for_one_kind(self) -> Query:
         if bool(self.vectors) == bool(self.items):
             raise ValueError("give either vectors or items")
         return self

@@ -94,7 +94,7 @@ class Hit(Item):
 
     score: float
     match: bool
-    others: list["Hit"] = []
+    others: list[Hit] = []
 
 
 class Spot(BaseModel):

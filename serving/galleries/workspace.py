@@ -83,7 +83,7 @@ class Workspace:
             try:
                 slot.cache.follow(session, gallery)
                 yield (view := View(session, gallery, model, slot.cache, slot, []))
-            except (InputError, NotFoundError):
+            except InputError, NotFoundError:
                 raise
             except BaseException:  # The cache may be half way through a step.
                 slot.cache = slot.taught = None

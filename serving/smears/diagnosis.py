@@ -29,7 +29,7 @@ class Basis(BaseModel):
     lab_false_alarm_rate: float | None = None
 
     @classmethod
-    def of(cls, model: Model) -> "Basis":
+    def of(cls, model: Model) -> Basis:
         settings = model.field_reader.settings.model_dump(include=set(cls.model_fields))
         settings["near_miss_threshold"] = max(settings["near_miss_threshold"], _WORTH_A_LOOK)
         now = datetime.now(UTC).replace(microsecond=0)

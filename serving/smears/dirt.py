@@ -27,7 +27,7 @@ def count_doubtful(fields: Sequence[FieldReading], *, near_miss: float, usual_sh
     of_slide = dirtiness(sum(seen), sum(usual))
     return sum(
         bool(scipy.special.logit(cell.probability) - math.log(of_slide / of_field) < scipy.special.logit(flag))
-        for cells, of_field in zip(counted, map(dirtiness, seen, usual), strict=True)
+        for cells, of_field in zip(counted, map(dirtiness, seen, usual, strict=True), strict=True)
         for cell in cells
         if cell.flagged and cell.decision is None
     )

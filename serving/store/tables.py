@@ -28,7 +28,7 @@ class SlideRow(Base):
     haematocrit: Mapped[float | None]
     synthetic: Mapped[bool]
     basis: Mapped[dict[str, Any]] = mapped_column(JSON)
-    fields: Mapped[list["FieldRow"]] = relationship(
+    fields: Mapped[list[FieldRow]] = relationship(
         order_by="FieldRow.position", cascade="all, delete-orphan", passive_deletes=True
     )
 
@@ -43,7 +43,7 @@ class FieldRow(Base):
     position: Mapped[int]
     result: Mapped[dict[str, Any]] = mapped_column(JSON)
     photo: Mapped[bytes | None] = mapped_column(deferred=True)
-    decisions: Mapped[list["DecisionRow"]] = relationship(
+    decisions: Mapped[list[DecisionRow]] = relationship(
         lazy="selectin", cascade="all, delete-orphan", passive_deletes=True
     )
 

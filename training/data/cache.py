@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,7 +25,6 @@ from curvelens.training import machine
 from curvelens.training.data.rows import Rows
 
 Size = tuple[int, int]
-Kept = TypeVar("Kept")
 
 _MOST_AT_ONCE, _PIXELS_AT_ONCE = 256, 400_000
 _WORK = {"decoding": "Reading", "features": "Working out the features of", "teaching": "Asking the teacher about"}
@@ -56,7 +55,7 @@ class Cache:
     def _pixels_at_once(self) -> int:
         return _PIXELS_AT_ONCE * (16 if self.device.type == "cuda" else 1)
 
-    def remember(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def remember[Kept](self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For as long as the process lives, so that the runs of an experiment list their folders once."""
         if key not in self._remembered:
             self._remembered[key] = make()

@@ -32,9 +32,7 @@ class LabelledImages:
         return len(self.labels)
 
     @classmethod
-    def of(
-        cls, examples: Sequence[Example], names: Sequence[str], pool: Sequence[Path], rows: Rows
-    ) -> "LabelledImages":
+    def of(cls, examples: Sequence[Example], names: Sequence[str], pool: Sequence[Path], rows: Rows) -> LabelledImages:
         """`rows` were made from `pool`."""
         row_of = {pool[place]: row for row, place in enumerate(rows.places.tolist())}
         label_of, group_of = {name: place for place, name in enumerate(names)}, dict[str, int]()
@@ -46,7 +44,7 @@ class LabelledImages:
             np.array([group_of.setdefault(example.group, len(group_of)) for example in kept], np.int64),
         )
 
-    def joined(self, other: "LabelledImages") -> "LabelledImages":
+    def joined(self, other: LabelledImages) -> LabelledImages:
         """Of two parts of one pool."""
         inputs = replace(self.inputs, places=np.r_[self.inputs.places, other.inputs.places])
         groups = np.r_[self.groups, other.groups + len(self)]

@@ -38,7 +38,7 @@ class Rows:
                 file.readinto(row)
         return rows.reshape(*places.shape, *self.row_shape)
 
-    def subset(self, index: Any) -> "Rows":
+    def subset(self, index: Any) -> Rows:
         return replace(self, places=self.places[index])
 
 

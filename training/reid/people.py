@@ -39,7 +39,7 @@ class Identities:
     cameras: NDArray[np.int64]
 
     @classmethod
-    def of(cls, crops: Sequence[Crop]) -> "Identities":
+    def of(cls, crops: Sequence[Crop]) -> Identities:
         return cls(np.array([crop.person for crop in crops]), np.array([crop.camera for crop in crops], np.int64))
 
 

@@ -63,7 +63,7 @@ class ClassifyRecipe(CommonRecipe):
     teacher: Teacher = Teacher()
 
     @model_validator(mode="after")
-    def _sections_fit_the_task(self) -> "ClassifyRecipe":
+    def _sections_fit_the_task(self) -> ClassifyRecipe:
         if (self.task == "smear") != (self.smear is not None):
             raise ValueError('a [smear] section and task = "smear" go together')
         if self.teacher.model and self.task != "distil":

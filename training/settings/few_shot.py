@@ -90,7 +90,7 @@ class ZeroShotRecipe(CommonRecipe):
     schedule: ZeroShotSchedule = ZeroShotSchedule()
 
     @model_validator(mode="after")
-    def _uses_the_last_layer_as_it_is(self) -> "ZeroShotRecipe":
+    def _uses_the_last_layer_as_it_is(self) -> ZeroShotRecipe:
         if self.model.taps or not self.model.frozen:
             raise ValueError("zero-shot training takes a frozen backbone with no taps")
         return self

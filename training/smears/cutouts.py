@@ -25,7 +25,7 @@ class Cutouts:
     marked_area: NDArray[np.float32]
 
     @classmethod
-    def measure(cls, images: LabelledImages) -> "Cutouts":
+    def measure(cls, images: LabelledImages) -> Cutouts:
         def contrast_and_area(image: Pixels) -> tuple[float, int]:
             green = _marks(image)[..., 1]
             darkest = float(cv2.blur(green, (2, 2)).max())

@@ -22,7 +22,7 @@ class Field:
     fully_marked: bool = True
     drawn: bool = False
 
-    def scaled(self, factor: float) -> "Field":
+    def scaled(self, factor: float) -> Field:
         method = cv2.INTER_AREA if factor < 1 else cv2.INTER_CUBIC
         pixels = np.asarray(cv2.resize(self.pixels, None, fx=factor, fy=factor, interpolation=method), np.uint8)
         return replace(self, pixels=pixels, marks=replace(self.marks, circles=self.marks.circles * np.float32(factor)))

@@ -28,7 +28,7 @@ class HeldOut:
     @classmethod
     def by_nearest(
         cls, labels: Sequence[str], paths: Sequence[Path], points: NDArray[np.float32], kernel: Kernel
-    ) -> "HeldOut":
+    ) -> HeldOut:
         """For a model with no labels of its own. `labels` has one for each image."""
         kept = slice(None, None, -(-len(points) // MOST_HELD_OUT))
         names, truth = np.unique(labels[kept], return_inverse=True)

@@ -40,11 +40,11 @@ class Material:
     paths: Sequence[Path] = ()
 
     @classmethod
-    def read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> "Material":
+    def read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> Material:
         return cache.remember((data, recipe.data, recipe.model), lambda: cls._read(recipe, data, cache))
 
     @classmethod
-    def _read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> "Material":
+    def _read(cls, recipe: ZeroShotRecipe, data: Path, cache: Cache) -> Material:
         source = read_zero_shot(data, recipe.data.splits and data / recipe.data.splits)
         if source.seen.sum() < 4:
             raise DataError(f"{data} needs four seen classes, to train on some and calibrate on the others.")

@@ -33,7 +33,7 @@ def zero_shot_figures(logits: Logits, truth: Classes, seen: Kinds, seen_bias: fl
     alone = _by_class(np.where(seen, -np.inf, logits).argmax(axis=1), truth, seen)[0]
     rng, groups = np.random.default_rng(0), (accuracies[kinds], accuracies[~kinds], alone[~kinds])
     means = [np.append(each.mean(), rng.choice(each, (_DRAWS, len(each))).mean(axis=1)) for each in groups]
-    harmonic = np.array(list(map(_harmonic, means[0], means[1])))
+    harmonic = np.array(list(map(_harmonic, means[0], means[1], strict=True)))
     named = {"harmonic mean": harmonic, "seen": means[0], "unseen": means[1], "unseen, among unseen alone": means[2]}
     return tuple(
         Figure(name=name, value=each[0], low=np.percentile(each[1:], 2.5), high=np.percentile(each[1:], 97.5))

@@ -77,7 +77,7 @@ def evaluate(
         _print_counts(evaluation)
 
 
-def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation":
+def _evaluate_fields(backend: Backend, model: str, folder: Path) -> Evaluation:
     from curvelens.serving.smears.results import SmearOptions
     from curvelens.training.evaluation.smears import evaluate_fields
     from curvelens.training.smears.marks import read_marks
@@ -88,9 +88,7 @@ def _evaluate_fields(backend: Backend, model: str, folder: Path) -> "Evaluation"
     return evaluate_fields(list(marks.values()), results)
 
 
-def _evaluate_people(
-    info: "ModelInfo", embed: "Embed", data: Path, *, rerank: bool, picture: Path | None
-) -> "Evaluation":
+def _evaluate_people(info: ModelInfo, embed: Embed, data: Path, *, rerank: bool, picture: Path | None) -> Evaluation:
     from curvelens.training.evaluation.people import PeopleTrial
 
     trial = PeopleTrial(data, info.build_kernel(), embed, rerank=rerank)
@@ -99,7 +97,7 @@ def _evaluate_people(
     return trial.evaluation()
 
 
-def _print_counts(evaluation: "Evaluation") -> None:
+def _print_counts(evaluation: Evaluation) -> None:
     intervals = f" The intervals resample {evaluation.groups:,} groups." * bool(evaluation.groups)
     print(f"\n{evaluation.images:,} images.{intervals}\n")
     if answers := next(iter(evaluation.confusion.values()), None):

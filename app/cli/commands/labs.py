@@ -57,6 +57,6 @@ def remove(name: str, url: Url = None, home: Home = None) -> None:
     print(f"Removed {name}.")
 
 
-def _table(labs: "list[Lab]") -> Table:
+def _table(labs: list[Lab]) -> Table:
     rows = [(lab.name, lab.slides, lab.cells, lab.flagged, 100 * lab.false_alarm_rate) for lab in labs]
     return Table(("lab", "slides", "cells", "flagged", "false_alarm_percent"), rows)

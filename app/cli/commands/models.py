@@ -76,7 +76,7 @@ def remove(name: str, home: Home = None) -> None:
     print(f"Removed {name}.")
 
 
-def _catalogue(home: Path | None) -> "Catalogue":
+def _catalogue(home: Path | None) -> Catalogue:
     from curvelens.models.bundle.catalogue import Catalogue
     from curvelens.serving.settings import Settings
 

@@ -78,7 +78,7 @@ def _whole(model: str | None) -> str | None:
     return str(Path(model).resolve()) if model and Path(model, "manifest.json").exists() else model
 
 
-def _finish(run: "Run", out: Path, *, overwrite: bool) -> None:
+def _finish(run: Run, out: Path, *, overwrite: bool) -> None:
     from curvelens.training.report.page import write_report
 
     logger.info("Exporting and checking the model will take about a minute.")

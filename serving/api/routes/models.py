@@ -1,7 +1,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import APIRouter, Query
 
@@ -14,8 +14,6 @@ from curvelens.serving.model import Model
 from curvelens.serving.previews import SIDE, previews
 from curvelens.serving.results import Classifications, Embeddings, ModelInfo, Models, Previews
 from curvelens.serving.service import Service
-
-Result = TypeVar("Result")
 
 _arriving = 0
 
@@ -65,7 +63,7 @@ async def preview(service: Serving, upload: Uploaded, side: Annotated[int, Query
     return Previews(results=await collected(service.batcher.submit(partial(previews, side=side), upload.images)))
 
 
-async def _answers(
+async def _answers[Result](
     service: Service, model: Model, work: Callable[[Sequence[ImageSource]], Sequence[Result]], images: list[ImageSource]
 ) -> list[Result]:
     """Two hand-offs between threads take a fifth of a cell's time, and buy nothing unless another core can help."""

@@ -121,7 +121,7 @@ class Builder:
             index.shortlist(query[None], TUNED_FOR, None, lonely=alone)[0]
             for query, alone in zip(queries, lonely, strict=True)
         ]
-        return index.effort, float(np.mean(list(map(np.isin, truth, found))))
+        return index.effort, float(np.mean(list(map(np.isin, truth, found, strict=True))))
 
     def _cheapest_effort(self, index: CompressedIndex, queries: Vectors, truth: Keys) -> Effort:
         per_probe = _CODES_SCANNED_PER_PROBE + self.gallery.size / index.list_count

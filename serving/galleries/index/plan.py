@@ -19,7 +19,7 @@ class Plan(NamedTuple):
     in_memory: bool
 
     @classmethod
-    def of(cls, session: Session, gallery: GalleryRow) -> "Plan":
+    def of(cls, session: Session, gallery: GalleryRow) -> Plan:
         index = finished_index(session, gallery)
         if index and _recall(index) >= LEAST_RECALL:
             return cls(index.id, True)

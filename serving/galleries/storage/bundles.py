@@ -35,7 +35,7 @@ class GalleryModels:
     def _installed(self, gallery: GalleryRow) -> Model | None:
         try:
             model = self.engine.named(gallery.model_name)
-        except (NotFoundError, BundleError):
+        except NotFoundError, BundleError:
             return None
         return model if model.bundle.hash == gallery.model_hash else None
 

@@ -35,23 +35,23 @@ class NewItem:
     vector: bytes = b""
 
     @classmethod
-    def of_image(cls, image: ImageSource, caption: Caption) -> "NewItem | Failure":
+    def of_image(cls, image: ImageSource, caption: Caption) -> NewItem | Failure:
         try:
             return cls(image.name, "image", caption, _digest(image.read()), image.fetch)
         except ImageError as error:
             return Failure.of(image.name, error)
 
     @classmethod
-    def of_vector(cls, vector: bytes, caption: Caption) -> "NewItem":
+    def of_vector(cls, vector: bytes, caption: Caption) -> NewItem:
         return cls.restored("", "vector", caption, b"", vector)
 
     @classmethod
-    def of_description(cls, described: Description, vector: bytes) -> "NewItem":
+    def of_description(cls, described: Description, vector: bytes) -> NewItem:
         attributes = json.dumps(described.attributes, sort_keys=True).encode()
         return cls.restored("", "attributes", Caption(label=described.label), attributes, vector)
 
     @classmethod
-    def restored(cls, name: str, source: Source, caption: Caption, original: bytes, vector: bytes) -> "NewItem":
+    def restored(cls, name: str, source: Source, caption: Caption, original: bytes, vector: bytes) -> NewItem:
         return cls(name, source, caption, _digest(original or vector), (lambda: original) if original else None, vector)
 
     @cached_property

@@ -87,7 +87,7 @@ def merge(
         print(f"Items relabelled: {backend.labels.merge(name, given_options(Merger, labels=labels, into=into)):,}.")
 
 
-def _entries(path: Path) -> "list[Entry]":
+def _entries(path: Path) -> list[Entry]:
     from curvelens.app import loading
 
     if path.suffix.lower() in loading.TABLE_SUFFIXES and not path.is_dir():

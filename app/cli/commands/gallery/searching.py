@@ -109,7 +109,7 @@ def calibrate(
         _print_calibration(calibration)
 
 
-def _print_hits(found: "Searches") -> None:
+def _print_hits(found: Searches) -> None:
     from curvelens.app.tables import hit_table, verdict
     from curvelens.serving.results import Failure
 
@@ -120,7 +120,7 @@ def _print_hits(found: "Searches") -> None:
             output.print_table(Table(table.header[1:-1], [row[1:-1] for row in table.rows]))
 
 
-def _print_calibration(calibration: "Calibration") -> None:
+def _print_calibration(calibration: Calibration) -> None:
     from curvelens.app.tables import describe_calibration, score_histogram
 
     print(describe_calibration(calibration))

@@ -129,7 +129,7 @@ def list_(
             _say_what_is_left(page.total, offset + len(page.items))
 
 
-def gallery_table(galleries: "list[Gallery]") -> Table:
+def gallery_table(galleries: list[Gallery]) -> Table:
     from curvelens.app.tables import describe_index
 
     rows = [(each.name, each.model, each.size, describe_index(each.index)) for each in galleries]
