@@ -16,6 +16,8 @@ from curvelens.models.images.limits import MAX_PIXELS
 
 Pixels = NDArray[np.uint8]
 
+DECODER_VERSION = 2  # Rises when a file that was readable before decodes to other pixels.
+
 # Pillow knows more formats, but some of them run outside programs.
 _FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
 _TURNS = {
@@ -39,19 +41,20 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # Damaged metadata is tolera
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """An upright RGB image, perhaps decoded at less than its full `width` and `height`."""
+    """An upright RGB image, perhaps decoded at less than its full `width` and `height`. Its file holds `pages`."""
 
     image: Image.Image
     width: int
     height: int
+    pages: int = 1
 
 
-def decode(data: bytes, *, shorter_side: int | None = None) -> Picture:
+def decode(data: bytes, *, shorter_side: int | None = None, page: int = 0) -> Picture:
     """Read an image by its content. With `shorter_side`, a JPEG may come back reduced, but never below that."""
     if not data:
         raise ImageError("The file is empty.", code="empty_image")
     try:
-        return _decode(data, shorter_side)
+        return _decode(data, shorter_side, page)
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
@@ -70,6 +73,16 @@ def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4))
 
 
+def count_pages(data: bytes) -> int:
+    """Count the separate pictures in a file from its headers. A file that cannot be read counts as one."""
+    if data.startswith((b"\x89PNG", b"\xff\xd8")):
+        return 1
+    try:
+        return int(getattr(Image.open(io.BytesIO(data), formats=_FORMATS), "n_frames", 1))
+    except Exception:  # Decoding will say what is wrong.
+        return 1
+
+
 def is_tiny(data: bytes) -> bool:
     """Whether decoding it takes no more than a millisecond or so. A small file can hold a huge image."""
     try:
@@ -78,8 +91,10 @@ def is_tiny(data: bytes) -> bool:
         return False
 
 
-def _decode(data: bytes, shorter_side: int | None) -> Picture:
+def _decode(data: bytes, shorter_side: int | None, page: int) -> Picture:
     file = Image.open(io.BytesIO(data), formats=_FORMATS)
+    if page:
+        file.seek(page)
     width, height = file.size
     if width * height > MAX_PIXELS:
         raise _too_many_pixels()
@@ -90,7 +105,7 @@ def _decode(data: bytes, shorter_side: int | None) -> Picture:
         image = image.transpose(turn)
         if turn in _SIDEWAYS:
             width, height = height, width
-    return Picture(image, width, height)
+    return Picture(image, width, height, count_pages(data))
 
 
 def _turn_to_upright(file: ImageFile.ImageFile) -> Image.Transpose | None:

@@ -82,6 +82,7 @@ class Galleries:
 
 def _described(session: Session, gallery: GalleryRow) -> Gallery:
     return Gallery(
+        id=f"{gallery.tag}{gallery.id}",  # An import keeps the tag, and another store has the same numbers.
         name=gallery.name,
         model=gallery.model_name,
         model_hash=gallery.model_hash,

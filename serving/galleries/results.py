@@ -20,8 +20,9 @@ class IndexStatus(BaseModel):
 
 
 class Gallery(BaseModel):
-    """`revision` rises with every change."""
+    """`id` differs for a gallery that is made again under the same name. `revision` rises with every change."""
 
+    id: str
     name: str
     model: str
     model_hash: str
