@@ -1,12 +1,15 @@
 """What the model routes answer. The service, the API and the client share these types."""
 
-from typing import Any
+import operator
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from curvelens.models.bundle.manifest import Attributes, Card, Figure, KernelParameters
 from curvelens.models.errors import CurvelensError
 from curvelens.models.geometry.kernels import Kernel, Metric, Space, named_kernel
+
+Page = Annotated[int | None, Field(exclude_if=operator.not_, description="From 1, in a file that holds several.")]
 
 
 class Notice(BaseModel):
@@ -14,10 +17,28 @@ class Notice(BaseModel):
     message: str
 
 
+class Warned(BaseModel):
+    """The answer for an image that was used, though perhaps not as its sender expects."""
+
+    warnings: list[Notice] = Field([], exclude_if=operator.not_)
+
+
+def unread_pages(data: bytes) -> list[Notice]:
+    """A warning that names the pages after the first, if the file has any."""
+    from curvelens.models.images.decode import count_pages  # The client shares these types, and decodes nothing.
+
+    if (pages := count_pages(data)) == 1:
+        return []
+    rest = "Page 2 was" if pages == 2 else f"Pages 2 to {pages:,} were"
+    message = f"The file holds {pages:,} pictures. {rest} not read: save each as a file of its own."
+    return [Notice(code="unread_pages", message=message)]
+
+
 class Failure(BaseModel):
     """Stands in the place of an image that could not be used."""
 
     name: str
+    page: Page = None
     error: Notice
 
     @classmethod
@@ -25,7 +46,7 @@ class Failure(BaseModel):
         return cls(name=name, error=Notice(code=error.code, message=error.message))
 
 
-class Classification(BaseModel):
+class Classification(Warned):
     name: str
     label: str | None
     probabilities: dict[str, float]
@@ -39,7 +60,7 @@ class Classifications(BaseModel):
     results: list[Classification | Failure]
 
 
-class Embedding(BaseModel):
+class Embedding(Warned):
     name: str
     embedding: list[float]
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from curvelens.models.errors import ImageError, NotFoundError
@@ -17,6 +17,8 @@ class ImageSource:
     name: str
     size: int
     fetch: Callable[[], bytes]
+    page: int | None = None
+    """From 1, where this is one of several pictures in its file."""
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "image") -> ImageSource:
@@ -32,6 +34,9 @@ class ImageSource:
             raise ImageError(why)
 
         return cls(name, 0, fail)
+
+    def on_page(self, page: int) -> ImageSource:
+        return replace(self, name=f"{self.name}, page {page}", page=page)
 
     def read(self) -> bytes:
         if self.size > MAX_IMAGE_BYTES:
