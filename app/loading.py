@@ -41,16 +41,34 @@ class Entry(NamedTuple):
     caption: Caption
 
 
-def from_names(images: Sequence[ImageSource]) -> list[Entry]:
+class Load(NamedTuple):
+    """The entries to add, and notes for `summary` on what was passed over."""
+
+    entries: list[Entry]
+    notes: list[str]
+
+
+def from_upload(files: Sequence[ImageSource], *, people: bool = True) -> Load:
+    """Reads all the files that a browser sent, images and tables alike. This is the entry point for pages."""
+    tables = [file for file in files if file.name.lower().endswith((".csv", ".tsv"))]
+    images = in_folder([file for file in files if file not in tables])
+    if tables:
+        return Load(from_table(tables[0].name, tables[0].read(), finder(images), people=people), [])
+    return Load(from_names(images, people=people), [])
+
+
+def from_names(images: Sequence[ImageSource], *, people: bool = True) -> list[Entry]:
     """Each image's name is its path within the folder that was chosen."""
-    sightings = read_names([PurePath(image.name) for image in images])
+    sightings = read_names([PurePath(image.name) for image in images], people=people)
     return [
         Entry(image, Caption(label=seen.person, metadata=_facts(seen)))
         for image, seen in zip(images, sightings, strict=True)
     ]
 
 
-def from_table(name: str, content: bytes, find: Callable[[PurePosixPath], ImageSource]) -> list[Entry]:
+def from_table(
+    name: str, content: bytes, find: Callable[[PurePosixPath], ImageSource], *, people: bool = True
+) -> list[Entry]:
     """What a row leaves empty comes from its file's name. Columns that mean nothing here are kept as metadata."""
     if not (rows := parse_table(name, content, _REQUIRED, _OPTIONAL)):
         raise DataError(f"{name} has no rows under its header.")
@@ -59,7 +77,8 @@ def from_table(name: str, content: bytes, find: Callable[[PurePosixPath], ImageS
     timed = [(where, stamp) for where, stamp in stamps.items() if stamp]
     times = dict(zip(dict(timed), read_times(timed), strict=True))
     entries = []
-    for row, path, seen in zip(rows, paths, read_names([PurePath(path.name) for path in paths]), strict=True):
+    sightings = read_names([PurePath(path.name) for path in paths], people=people)
+    for row, path, seen in zip(rows, paths, sightings, strict=True):
         label = row.cells.get("label") or (None if "label" in row.cells else seen.person)
         metadata = _facts(seen) | _row_facts(row, times.get(row.where))
         try:
@@ -139,7 +158,7 @@ def load(
     return results
 
 
-def summary(results: Sequence[Addition | Failure]) -> str:
+def summary(results: Sequence[Addition | Failure], notes: Sequence[str] = ()) -> str:
     kept = [result for result in results if isinstance(result, Addition)]
     added, doubled = sum(each.added for each in kept), [each for each in kept if each.added and each.also_labelled]
     sentences = [f"Added {added:,}."]
@@ -152,7 +171,7 @@ def summary(results: Sequence[Addition | Failure]) -> str:
         sentences.append(
             f"Also under another label: {len(doubled):,}, such as {first.name} ({first.also_labelled[0]})."
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, *notes])
 
 
 def _facts(seen: Sighting) -> dict[str, Any]:

@@ -24,11 +24,13 @@ class Sighting(NamedTuple):
     junk: bool
 
 
-def read_names(paths: Sequence[PurePath]) -> list[Sighting]:
+def read_names(paths: Sequence[PurePath], *, people: bool = True) -> list[Sighting]:
     """From paths within one folder, such as `0002_c1s1_000451_03.jpg` and `alice/cam3_2027-01-04_13-05-22.jpg`.
 
     A subfolder is a person, unless it is named as a camera, or holds several people under Market's own names.
     """
+    if not people:
+        return [Sighting(next(iter(path.parts[:-1]), None), None, _time(path), False) for path in paths]
     markets = [_MARKET.match(path.name) for path in paths]
     folders = [next((part for part in path.parts[:-1] if not _CAMERA_FOLDER.fullmatch(part)), None) for path in paths]
     numbers_in = defaultdict(set)
