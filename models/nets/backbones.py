@@ -88,7 +88,10 @@ def _halving_block(inputs: int, outputs: int) -> nn.Module:
 
 
 def feature_count(backbone: nn.Module, input_size: tuple[int, int]) -> int:
-    with torch.no_grad():
-        count: int = backbone.eval()(torch.zeros(1, 3, *input_size)).shape[1]
+    try:
+        with torch.no_grad():
+            count: int = backbone.eval()(torch.zeros(1, 3, *input_size)).shape[1]
+    except (AssertionError, RuntimeError) as error:
+        raise RecipeError(f"model.input_size: the backbone cannot take {list(input_size)}. {error}") from error
     backbone.train()
     return count

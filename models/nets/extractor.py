@@ -3,13 +3,12 @@
 from typing import Literal
 
 from pydantic import PositiveInt
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.nets.backbones import build_backbone, feature_count
 from curvelens.models.nets.colour import FixedColour, RelativeColour
-from curvelens.models.nets.tapped_vit import TappedVit
+from curvelens.models.nets.tapped_vit import TappedVit, Vit
 from curvelens.models.validation import Strict
 
 DINO = "vit_small_patch14_dinov2.lvd142m"
@@ -51,7 +50,7 @@ class Extractor(nn.Module):
 
 def _backbone(features: Features) -> nn.Module:
     backbone = build_backbone(features.backbone, pretrained=features.pretrained)
-    if isinstance(backbone, VisionTransformer) and backbone.num_prefix_tokens == 1 and not backbone.no_embed_class:
+    if isinstance(backbone, Vit):
         if max(features.taps, default=0) <= len(backbone.blocks):
             return TappedVit(backbone, features.input_size, tuple(sorted(set(features.taps))))
     elif not features.taps:

@@ -49,12 +49,11 @@ class Loan(NamedTuple):
 
 def find_loan(extractor: Extractor, *, pretrained: bool) -> Loan | None:
     tapped = extractor.backbone
-    if (
-        not pretrained
-        or not isinstance(tapped, TappedVit)
-        or not (repository := tapped.pretrained_cfg.get("hf_hub_id"))
-    ):
+    published = tapped.pretrained_cfg if pretrained and isinstance(tapped, TappedVit) else {}
+    # A file of another name is in another library's layout, which timm converts as it loads.
+    if not (repository := published.get("hf_hub_id")) or published.get("hf_hub_filename") not in (None, _WEIGHTS):
         return None
+    assert isinstance(tapped, TappedVit)
     path = Path(hf_hub_download(repository, _WEIGHTS))
     with safe_open(path, "pt") as file:
         names, own = set(file.keys()), tapped.vit.state_dict().items()
