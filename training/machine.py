@@ -1,6 +1,7 @@
 """Setting torch up for the hardware at hand, and for the other processes that `torchrun` has started."""
 
 import ctypes
+import logging
 import os
 import platform
 from datetime import timedelta
@@ -14,6 +15,8 @@ from curvelens.models.hardware import Device, available_cores
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LONGEST_WAIT = timedelta(hours=6)  # The others wait while one reads the data or validates.
+
+logger = logging.getLogger(__name__)
 
 
 class World(NamedTuple):
@@ -35,8 +38,7 @@ def as_the_first_has_it[Shared](value: Shared) -> Shared:
 
 
 def prepare(device: Device) -> torch.device:
-    if device == "cuda" and not torch.cuda.is_available():
-        raise DeviceError("CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi`.")
+    chosen = _working_gpu(device) or torch.device("cpu")
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(available_cores())
     if platform.libc_ver()[0] == "glibc":
@@ -44,12 +46,33 @@ def prepare(device: Device) -> torch.device:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-    chosen = torch.device("cpu")
-    if device != "cpu" and torch.cuda.is_available():
-        torch.cuda.set_device(chosen := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
     if distributed.is_available() and distributed.is_torchelastic_launched() and not distributed.is_initialized():
         distributed.init_process_group(distributed.get_default_backend_for_device(chosen), timeout=_LONGEST_WAIT)
     return chosen
+
+
+def _working_gpu(device: Device) -> torch.device | None:
+    """CUDA can start and still run nothing: on a card that torch was not built for, a full one, or without cuDNN."""
+    if device == "cpu":
+        return None
+    if not torch.cuda.is_available():
+        if device == "cuda":
+            raise DeviceError("CUDA was asked for, but torch finds no GPU. Check the driver with `nvidia-smi`.")
+        return None
+    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    try:
+        torch.cuda.set_device(gpu)
+        images = torch.ones(2, 3, 8, 8, device=gpu)
+        features = torch.conv2d(images, images).flatten(1)
+        (features @ features).sum().item()  # Kernels fail late, when their result is read.
+    except Exception as error:  # A driver's failures have no common type.
+        fault = f"The GPU cannot run torch ({str(error).strip().partition('\n')[0]})"
+        # Processes that chose different devices would wait for each other for ever.
+        if device == "cuda" or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            raise DeviceError(f"{fault}. Check it with `nvidia-smi`, or use --device cpu.") from error
+        logger.warning("%s, so training uses the CPU.", fault)
+        return None
+    return gpu
 
 
 def part_ways() -> bool:

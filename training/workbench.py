@@ -29,4 +29,9 @@ class Workbench:
         return Bundle.open(Path(name)) if is_folder else catalogue.open(name)
 
     def model(self, name: str) -> Model:
-        return Model(self.bundle(name), "auto", Backbones(self.settings.folder("assembled"), self.settings.backbones))
+        return self.load(self.bundle(name))
+
+    def load(self, bundle: Bundle) -> Model:
+        """On the CPU if training is. A GPU for torch does not mean that ONNX Runtime has its own GPU build."""
+        backbones = Backbones(self.settings.folder("assembled"), self.settings.backbones)
+        return Model(bundle, "auto" if self.cache.device.type == "cuda" else "cpu", backbones)

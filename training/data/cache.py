@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from curvelens.models.errors import ImageError
-from curvelens.models.images.decode import Pixels, load_pixels
+from curvelens.models.images.decode import DECODER_VERSION, Pixels, load_pixels
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.nets.extractor import Extractor, Features
 from curvelens.models.progress import Forecast, Report, silently
@@ -31,8 +31,8 @@ _WORK = {"decoding": "Reading", "features": "Working out the features of", "teac
 
 
 def fingerprint(paths: Iterable[Path], *settings: object) -> str:
-    """A short name that changes whenever one of the files or settings does."""
-    digest = hashlib.sha256(repr(settings).encode())
+    """A short name that changes whenever one of the files or settings does, or the way that images are decoded."""
+    digest = hashlib.sha256(repr((DECODER_VERSION, *settings)).encode())
     for path in paths:
         with suppress(OSError):
             status = path.stat()
