@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,27 @@ from curvelens.models.hardware import Device
 from curvelens.models.images.decode import Pixels, is_tiny, load_pixels
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import BATCH_SIZE
-from curvelens.serving.results import Classification, Embedding, Failure, ModelInfo
+from curvelens.serving.results import Classification, Embedding, Failure, ModelInfo, Notice, unread_pages
+from curvelens.serving.smears.quality import NO_COLOUR, is_grey
 from curvelens.serving.smears.reader import FieldReader
 
 _BATCH_ON_A_GPU = 128
 _TINY_BYTES, _SMALL_BYTES, _SMALL_SIDE = 100_000, 1_000_000, 64
+
+
+class _Input(NamedTuple):
+    name: str
+    pixels: Pixels
+    warnings: list[Notice]
+
+
+def _decoded(source: ImageSource, size: tuple[int, int]) -> _Input:
+    data = source.read()
+    return _Input(source.name, load_pixels(data, size), unread_pages(data))
+
+
+def _raw(source: ImageSource, size: tuple[int, int]) -> _Input:
+    return _Input(source.name, np.frombuffer(source.read(), np.uint8).reshape(*size, 3), [])
 
 
 class Model:
@@ -126,11 +143,15 @@ class Model:
         if not labels:
             raise InputError(f"The model {self.bundle.name} has no labels of its own. Give them to it in a gallery.")
 
-        def answer(name: str, outputs: Outputs, row: int) -> Classification:
+        def answer(image: _Input, outputs: Outputs, row: int) -> Classification:
             probabilities = outputs["probabilities"][row]
             familiar = threshold is None or outputs["familiarity"][row] >= threshold
+            if familiar and self.manifest.smear and is_grey(image.pixels):
+                familiar = False
+                image.warnings.append(Notice(code="no_colour", message=NO_COLOUR))
             return Classification(
-                name=name,
+                name=image.name,
+                warnings=image.warnings,
                 label=labels[probabilities.argmax()] if familiar else None,
                 probabilities=dict(zip(labels, probabilities.tolist(), strict=True)),
             )
@@ -138,21 +159,20 @@ class Model:
         return self._answer_each(sources, answer)
 
     def embed(self, sources: Sequence[ImageSource]) -> list[Embedding | Failure]:
-        return self._answer_each(
-            sources, lambda name, outputs, row: Embedding(name=name, embedding=outputs["embedding"][row].tolist())
-        )
+        def answer(image: _Input, outputs: Outputs, row: int) -> Embedding:
+            return Embedding(name=image.name, warnings=image.warnings, embedding=outputs["embedding"][row].tolist())
+
+        return self._answer_each(sources, answer)
 
     def vectors(self, sources: Sequence[ImageSource]) -> list[NDArray[np.float32] | Failure]:
-        return self._answer_each(sources, lambda name, outputs, row: outputs["embedding"][row])
+        return self._answer_each(sources, lambda _, outputs, row: outputs["embedding"][row])
 
     def outputs(self, sources: Sequence[ImageSource]) -> list[Outputs | Failure]:
         return self._answer_each(sources, _all_outputs)
 
     def outputs_of_pixels(self, sources: Sequence[ImageSource]) -> list[Outputs | Failure]:
         """Each source holds raw pixels at the model's own size."""
-        return self._answer_each(
-            sources, _all_outputs, lambda raw, size: np.frombuffer(raw, np.uint8).reshape(*size, 3)
-        )
+        return self._answer_each(sources, _all_outputs, _raw)
 
     @property
     def encoder(self) -> Session:
@@ -171,23 +191,20 @@ class Model:
     def _answer_each[Answer](
         self,
         sources: Sequence[ImageSource],
-        answer: Callable[[str, Outputs, int], Answer],
-        load: Callable[[bytes, tuple[int, int]], Pixels] = load_pixels,
+        answer: Callable[[_Input, Outputs, int], Answer],
+        load: Callable[[ImageSource, tuple[int, int]], _Input] = _decoded,
     ) -> list[Answer | Failure]:
-        images: list[Pixels] = []
+        images: list[_Input] = []
         rows: list[int | Failure] = []
         for source in sources:
             try:
-                images.append(load(source.read(), self.manifest.input_size))
+                images.append(load(source, self.manifest.input_size))
                 rows.append(len(images) - 1)
             except ImageError as error:
                 rows.append(Failure.of(source.name, error))
-        outputs = self.encoder.run(np.stack(images)) if images else {}
-        return [
-            row if isinstance(row, Failure) else answer(source.name, outputs, row)
-            for source, row in zip(sources, rows, strict=True)
-        ]
+        outputs = self.encoder.run(np.stack([image.pixels for image in images])) if images else {}
+        return [row if isinstance(row, Failure) else answer(images[row], outputs, row) for row in rows]
 
 
-def _all_outputs(name: str, outputs: Outputs, row: int) -> Outputs:
+def _all_outputs(_: _Input, outputs: Outputs, row: int) -> Outputs:
     return {output: rows[row] for output, rows in outputs.items()}

@@ -42,8 +42,8 @@ class Failure(BaseModel):
     error: Notice
 
     @classmethod
-    def of(cls, name: str, error: CurvelensError) -> Failure:
-        return cls(name=name, error=Notice(code=error.code, message=error.message))
+    def of(cls, name: str, error: CurvelensError, page: int | None = None) -> Failure:
+        return cls(name=name, page=page, error=Notice(code=error.code, message=error.message))
 
 
 class Classification(Warned):

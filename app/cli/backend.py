@@ -64,4 +64,4 @@ def read_vector_file(path: Path) -> Vectors:
         raise DataError(f"{path} must hold a row of numbers for each vector, and its shape is {array.shape}.")
     if not all(np.isfinite(bound) for bound in (array.min(), array.max())):
         raise DataError(f"{path} holds NaN or infinity.")
-    return array
+    return np.asarray(array)

@@ -14,6 +14,7 @@ from curvelens.serving.reports import wording
 from curvelens.serving.reports.pictures import FieldPhoto
 from curvelens.serving.reports.printable import render_report
 from curvelens.serving.reports.tables import cell_table
+from curvelens.serving.smears.pages import split_pages
 from curvelens.serving.smears.results import Diagnosis, FieldReading
 from curvelens.serving.spreadsheets.writing import Table
 
@@ -30,21 +31,22 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
     print()
 
 
-def write_report(diagnosis: Diagnosis, photos: Sequence[ImageSource], stem: Path) -> None:
+def write_report(diagnosis: Diagnosis, files: Sequence[ImageSource], stem: Path) -> None:
     """As `stem` with `.html`, `.csv` and `.json` added."""
+    photos = split_pages(files)
     stem.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{stem}.html").write_bytes(render_report(diagnosis, lambda place: _open(photos[place])).encode())
     Path(f"{stem}.csv").write_bytes(cell_table(diagnosis).to_file())
     Path(f"{stem}.json").write_bytes(diagnosis.model_dump_json().encode())
 
 
-def write_overlays(diagnosis: Diagnosis, photos: Sequence[ImageSource], folder: Path) -> None:
+def write_overlays(diagnosis: Diagnosis, files: Sequence[ImageSource], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for number, (photo, result) in enumerate(zip(photos, diagnosis.results, strict=True), 1):
+    for number, (photo, result) in enumerate(zip(split_pages(files), diagnosis.results, strict=True), 1):
         if isinstance(result, FieldReading):
             overlay = FieldPhoto(result, _open(photo)).overlay(diagnosis.near_miss_threshold)
             (folder / f"{number:02}-{Path(photo.name).stem}{OVERLAY_SUFFIX}").write_bytes(encode(overlay, "jpeg"))
 
 
 def _open(photo: ImageSource) -> Image.Image:
-    return decode(photo.read(), shorter_side=_DECODE_SIDE).image
+    return decode(photo.read(), shorter_side=_DECODE_SIDE, page=photo.page_index).image

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given
-from curvelens.serving.slides.results import Lab, LabList, Slide, SlideList
+from curvelens.serving.slides.results import Lab, LabList, NegativeSlides, Slide, SlideList
 from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
 
 
@@ -72,8 +72,9 @@ class SlideFiles:
 class Labs:
     _connection: Connection
 
-    def fit(self, name: str, slides: Sequence[str]) -> Lab:
-        return Lab(**self._connection.request("PUT", "labs", name, json={"slides": list(slides)}).json())
+    def fit(self, name: str, slides: Sequence[str], *, replace: bool = False) -> Lab:
+        body = NegativeSlides(slides=list(slides), replace=replace).model_dump(exclude_defaults=True)
+        return Lab(**self._connection.request("PUT", "labs", name, json=body).json())
 
     def all(self) -> list[Lab]:
         return LabList(**self._connection.request("GET", "labs").json()).labs

@@ -38,6 +38,10 @@ class ImageSource:
     def on_page(self, page: int) -> ImageSource:
         return replace(self, name=f"{self.name}, page {page}", page=page)
 
+    @property
+    def page_index(self) -> int:
+        return (self.page or 1) - 1
+
     def read(self) -> bytes:
         if self.size > MAX_IMAGE_BYTES:
             message = f"The file has {self.size / 1e6:,.0f} MB; the limit is {MAX_IMAGE_BYTES // 10**6} MB."

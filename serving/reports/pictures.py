@@ -11,6 +11,7 @@ from curvelens.serving.smears.scoring import cut_cell
 
 # From the Okabe-Ito palette. The rings also differ in weight, for print in grey.
 _INFECTED, _NEAR_MISS, _COUNTED = (213, 60, 0), (0, 90, 178), (0, 158, 115)
+_ELSEWHERE = (90, 90, 90)
 _KEPT_DIAMETER = 96
 _CLOSE_UP_SIDE = 192
 _CLOSE_UP_CONTEXT = 1.25
@@ -56,8 +57,10 @@ class FieldPhoto:
                 cv2.drawMarker(canvas, (x, y), _NEAR_MISS, cv2.MARKER_TILTED_CROSS, radius, 2, cv2.LINE_AA)
             elif cell.infected or cell.decision or cell.probability >= near_miss_threshold:
                 numbered.append((str(number), x, y, radius, *((_INFECTED, 6) if cell.infected else (_NEAR_MISS, 3))))
-            else:
+            elif cell.counted:
                 cv2.circle(canvas, (x, y), radius, _COUNTED, 2, cv2.LINE_AA)
+            if not cell.counted:  # At the rim, where it hides no parasite.
+                cv2.circle(canvas, (x, y + radius), 5, _ELSEWHERE, cv2.FILLED, cv2.LINE_AA)
         for text, x, y, radius, colour, weight in sorted(numbered, key=lambda ring: ring[-1]):  # Heavy ones on top.
             cv2.circle(canvas, (x, y), radius + 2, colour, weight, cv2.LINE_AA)
             (across, up), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.7, 2)

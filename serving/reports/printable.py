@@ -26,7 +26,7 @@ def render_report(diagnosis: Diagnosis, photo: Callable[[int], Image.Image], *, 
     shown = checked[:_MOST_CLOSE_UPS]
     overlays, close_ups = dict[int, str](), dict[str, str]()
     for place, result in enumerate(diagnosis.results):
-        if isinstance(result, FieldReading) and result.counted:
+        if isinstance(result, FieldReading) and any(cell.counted for cell in result.cells):
             field = FieldPhoto(result, photo(place))
             overlays[place] = data_url(field.overlay(diagnosis.near_miss_threshold, longer_side=_OVERLAY_SIDE))
             close_ups |= {each.number: data_url(field.close_up(each.cell)) for each in shown if each.field == place}

@@ -7,22 +7,24 @@ from curvelens.serving.results import Failure
 from curvelens.serving.smears.results import Cell, Diagnosis
 from curvelens.serving.spreadsheets.writing import Table, Value
 
+_OF_A_CELL = tuple(name for name in Cell.model_fields if name != "counted")
 _COUNTS = ("verdict", "cells_counted", "cells_infected", "gametocytes", "fields_needed", "limit_of_detection_percent")
 
 
 def cell_table(diagnosis: Diagnosis) -> Table:
     """A row for each cell, and one for each photo that was left out."""
-    header = ("slide", "patient", "field", "photo", "counted", "remarks", "cell", *Cell.model_fields)
+    header = ("slide", "patient", "field", "photo", "counted", "remarks", "cell", *_OF_A_CELL)
 
     def rows() -> Iterator[Sequence[Value]]:
         for number, result in enumerate(diagnosis.results, 1):
             photo = (diagnosis.details.name, diagnosis.details.patient, number, result.name)
             said = " ".join(remarks(result))
             if isinstance(result, Failure):
-                yield *photo, False, said, None, *[None] * len(Cell.model_fields)
+                yield *photo, False, said, None, *[None] * len(_OF_A_CELL)
                 continue
             for place, cell in enumerate(result.cells, 1):
-                yield *photo, result.counted and cell.decision != "not_a_cell", said, place, *dict(cell).values()
+                counted = cell.counted and cell.decision != "not_a_cell"
+                yield *photo, counted, said, place, *(getattr(cell, name) for name in _OF_A_CELL)
 
     return Table(header, rows())
 
@@ -30,7 +32,8 @@ def cell_table(diagnosis: Diagnosis) -> Table:
 def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
     """A row for each slide."""
     parasitaemia = ("parasitaemia_percent", "parasitaemia_low", "parasitaemia_high")
-    header = ("slide", "patient", *_COUNTS, *parasitaemia, "parasites_per_ul", "photos_left_out", "model_hash")
+    rest = ("parasites_per_ul", "photos_left_out", "model_hash", "gametocytes_per_ul")
+    header = ("slide", "patient", *_COUNTS, *parasitaemia, *rest)
     rows = (
         (
             each.details.name,
@@ -40,6 +43,7 @@ def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
             each.parasites_per_ul.value if each.parasites_per_ul else None,
             "; ".join(result.name for result in each.results if isinstance(result, Failure) or not result.counted),
             each.model_hash,
+            each.gametocytes_per_ul.value if each.gametocytes_per_ul else None,
         )
         for each in diagnoses
     )

@@ -1,10 +1,13 @@
 """How a diagnosis reads, alike on the page, in the terminal and in print."""
 
 from curvelens.serving.results import Failure
-from curvelens.serving.smears.results import Cell, Diagnosis, FieldReading, Parasitaemia
+from curvelens.serving.smears.results import Cell, Density, Diagnosis, FieldReading, Parasitaemia
 
 DISCLAIMER = "curvelens is a research tool, not a medical device. Do not base a diagnosis or a treatment on it alone."
-RINGS = "Heavy red ring: infected. Blue ring: a near miss, or overruled. Thin green ring: counted. Cross: no red cell."
+RINGS = (
+    "Heavy red ring: infected. Blue ring: a near miss, or overruled. Thin green ring: counted. "
+    "Grey dot: counted in another photo. Cross: no red cell."
+)
 VERDICTS = {
     "positive": "Positive",
     "review": "Review needed",
@@ -23,8 +26,12 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
         "Parasitaemia": _with_interval(diagnosis.parasitaemia),
         "Without gametocytes": _with_interval(diagnosis.parasitaemia_without_gametocytes),
     }
-    if density := diagnosis.parasites_per_ul:
-        lines["Parasites per µL"] = f"{density.value:,} (95% interval {density.low:,} to {density.high:,})"
+    if diagnosis.parasites_per_ul:
+        lines["Parasites per µL"] = _per_microlitre(diagnosis.parasites_per_ul)
+    if diagnosis.gametocytes:
+        lines["Gametocytes"] = f"{diagnosis.gametocytes:,} (not among the parasites per µL)"
+        if diagnosis.gametocytes_per_ul:
+            lines["Gametocytes per µL"] = _per_microlitre(diagnosis.gametocytes_per_ul)
     measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "the model's default"
     return lines | {
         "Limit of detection": f"{diagnosis.limit_of_detection_percent:.2f}%",
@@ -42,6 +49,10 @@ def remarks(result: FieldReading | Failure) -> list[str]:
 def finding(cell: Cell) -> str:
     """The model's word on a cell."""
     return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.0%}"
+
+
+def _per_microlitre(density: Density) -> str:
+    return f"{density.value:,} (95% interval {density.low:,} to {density.high:,})"
 
 
 def _with_interval(parasitaemia: Parasitaemia) -> str:

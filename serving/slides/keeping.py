@@ -6,22 +6,27 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import PurePath
 
-from sqlalchemy import func, select, true
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from curvelens.models.errors import ConflictError, LimitError
-from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST
+from curvelens.models.errors import ConflictError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import collect
 from curvelens.serving.engine import Engine
 from curvelens.serving.model import Model
 from curvelens.serving.slides import example
 from curvelens.serving.slides.labs import Labs
-from curvelens.serving.slides.results import Slide, SlideEntry, SlideList
+from curvelens.serving.slides.results import KeptField, Slide, SlideEntry, SlideList
 from curvelens.serving.slides.rows import check_cell, find_field, find_slide, new_id, read_into_rows, to_field, to_slide
 from curvelens.serving.smears.diagnosis import Basis
+from curvelens.serving.smears.overlap import views_of
+from curvelens.serving.smears.pages import check_slide_size, split_pages
 from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import DecisionRow, FieldRow, SlideRow
+from curvelens.serving.text import matches
+
+_NEWEST_FIRST = SlideRow.created_at.desc(), SlideRow.id
 
 
 @dataclass(frozen=True)
@@ -51,23 +56,23 @@ class Slides:
             return to_slide(find_slide(session, slide))
 
     def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
-        """The slides whose name or patient holds `search`."""
-        named = SlideRow.name.icontains(search, autoescape=True) | SlideRow.patient.icontains(search, autoescape=True)
-        wanted = named if search else true()
+        """The slides whose name and patient hold each word of `search`, newest first."""
         with self._database.reading() as session:
-            total = session.execute(select(func.count(SlideRow.id)).where(wanted)).scalar_one()
-            page = select(SlideRow).where(wanted).order_by(SlideRow.created_at.desc()).limit(limit).offset(offset)
+            names = session.execute(select(SlideRow.id, SlideRow.name, SlideRow.patient).order_by(*_NEWEST_FIRST))
+            found = [slide for slide, name, patient in names if not search or matches(search, name, patient)]
+            page = select(SlideRow).where(SlideRow.id.in_(found[offset : offset + limit])).order_by(*_NEWEST_FIRST)
             entries = [
                 SlideEntry(
                     id=row.id, name=row.name, patient=row.patient, read_at=row.basis["read_at"], synthetic=row.synthetic
                 )
                 for row in session.scalars(page)
             ]
-        return SlideList(total=total, slides=entries)
+        return SlideList(total=len(found), slides=entries)
 
     def update(self, slide: str, details: SlideDetails) -> Slide:
-        """Change the details that were given, and leave the rest."""
-        with self._database.writing() as session:
+        """Change the details that were given, and leave the rest. A name that is replaced leaves the disk."""
+        replaces_text = not details.model_fields_set.isdisjoint(("name", "patient", "lab"))
+        with self._database.erasing() if replaces_text else self._database.writing() as session:
             row = find_slide(session, slide)
             if "lab" in details.model_fields_set:
                 row.basis = self._labs.applied(details.lab, Basis(**row.basis)).model_dump(mode="json")
@@ -94,26 +99,40 @@ class Slides:
         return self.get(slide)
 
     def remove_field(self, slide: str, field: str) -> Slide:
+        """Decisions on cells that another photo also shows stay with that photo."""
         with self._database.erasing() as session:
-            session.delete(find_field(session, slide, field))
+            removed = find_field(session, slide, field)
+            for kept in to_slide(find_slide(session, slide)).results:
+                if isinstance(kept, KeptField) and kept.id != field:
+                    for place, cell in enumerate(kept.cells):
+                        if cell.decision:
+                            _store_decision(session, kept.id, place, cell.decision)
+            session.delete(removed)
         return self.get(slide)
 
     def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
+        """The decision holds for the cell in every photo that shows it."""
         with self._database.writing() as session:
             check_cell(to_field(find_field(session, slide, field)), cell)
-            if decision:
-                session.merge(DecisionRow(field_id=field, cell=cell, decision=decision))
-            elif earlier := session.get(DecisionRow, (field, cell)):
-                session.delete(earlier)
+            fields = [each for each in map(to_field, find_slide(session, slide).fields) if isinstance(each, KeptField)]
+            for view in views_of(fields, [each.id for each in fields].index(field), cell):
+                _store_decision(session, fields[view.field].id, view.place, decision)
         return self.get(slide)
 
     def _read(self, model: Model, images: Sequence[ImageSource]) -> list[FieldRow]:
-        return collect(self._engine.batcher.submit(partial(read_into_rows, model.field_reader), images, batch_size=1))
+        read = partial(read_into_rows, model.field_reader)
+        return collect(self._engine.batcher.submit(read, split_pages(images), batch_size=1))
+
+
+def _store_decision(session: Session, field: str, cell: int, decision: Decision | None) -> None:
+    if decision:
+        session.merge(DecisionRow(field_id=field, cell=cell, decision=decision))
+    elif earlier := session.get(DecisionRow, (field, cell)):
+        session.delete(earlier)
 
 
 def _with_fields(slide: SlideRow, fields: Sequence[FieldRow]) -> SlideRow:
-    if len(slide.fields) + len(fields) > MAX_IMAGES_PER_REQUEST:
-        raise LimitError(f"A slide holds at most {MAX_IMAGES_PER_REQUEST:,} photos.")
+    check_slide_size(len(slide.fields) + len(fields))
     for position, field in enumerate(fields, slide.fields[-1].position + 1 if slide.fields else 0):
         field.position = position
         slide.fields.append(field)

@@ -22,8 +22,12 @@ _MOST_FALSE_ALARMS = 0.05
 class Labs:
     _database: Database
 
-    def fit(self, name: str, slides: Sequence[str]) -> Lab:
-        """Count what the model flagged on slides known to be negative, whether or not a person overruled it."""
+    def fit(self, name: str, slides: Sequence[str], *, replace: bool = False) -> Lab:
+        """Count what the model flagged on slides known to be negative, whether or not a person overruled it.
+
+        A dirty lab's negatives may read as `positive`. But so does a slide chosen by mistake, whose parasites would
+        raise the rate and hide later ones. So it takes `replace` to overwrite a rate with such slides.
+        """
         if not re.fullmatch(r"\w[\w .,'’()&-]{0,99}", name):
             raise InputError(f"{name!r} cannot name a lab. Use up to 100 letters, digits, spaces and simple marks.")
         with self._database.reading() as session:
@@ -44,6 +48,8 @@ class Labs:
             false_alarm_rate=false_alarm_rate(flagged, cells),
         )
         with self._database.writing() as session:
+            if not replace and (present := session.get(LabRow, name)):
+                _check_not_positive(negatives, present)
             session.merge(LabRow(**dict(lab)))
         return lab
 
@@ -53,7 +59,7 @@ class Labs:
             return [Lab.model_validate(row, from_attributes=True) for row in rows]
 
     def remove(self, name: str) -> None:
-        with self._database.writing() as session:
+        with self._database.erasing() as session:
             session.delete(_find(session, name))
 
     def applied(self, name: str | None, basis: Basis) -> Basis:
@@ -72,6 +78,15 @@ def _find(session: Session, name: str) -> LabRow:
     if row := session.get(LabRow, name):
         return row
     raise NotFoundError(f"There is no lab {name!r}. Fit one from negative slides first.")
+
+
+def _check_not_positive(slides: Sequence[Slide], lab: LabRow) -> None:
+    if positive := [slide.details.name for slide in slides if slide.verdict == "positive"]:
+        raise ConflictError(
+            f"The lab {lab.name} has a rate of {lab.false_alarm_rate:.2%}, and the verdict is positive for "
+            f"{', '.join(positive)}. Leave out what may be infected, or ask to replace the rate all the same.",
+            code="lab_exists",
+        )
 
 
 def _check_negatives(slides: Sequence[Slide]) -> None:

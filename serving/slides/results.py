@@ -45,6 +45,7 @@ class CellDecision(Strict):
 
 class NegativeSlides(Strict):
     slides: list[str] = Field(min_length=1, max_length=200, description="The ids of slides known to be negative.")
+    replace: bool = Field(False, description="Overwrite the lab's rate even if a slide's verdict is `positive`.")
 
 
 class Lab(BaseModel):

@@ -56,9 +56,7 @@ def to_field(row: FieldRow) -> KeptField | KeptFailure:
         return KeptFailure(id=row.id, **row.result)
     field = KeptField(id=row.id, **row.result)
     for decided in row.decisions:
-        cell = field.cells[decided.cell]
-        cell.decision = cast(Decision, decided.decision)
-        cell.infected = cell.decision in ("infected", "gametocyte")
+        field.cells[decided.cell].decide(cast(Decision, decided.decision))
     return field
 
 

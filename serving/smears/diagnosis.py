@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from curvelens.serving.model import Model
 from curvelens.serving.results import Failure
-from curvelens.serving.smears.dirt import count_doubtful
-from curvelens.serving.smears.repeats import mark_repeats
+from curvelens.serving.smears.dirt import explained_by_dirt
+from curvelens.serving.smears.overlap import count_once
 from curvelens.serving.smears.results import Diagnosis, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, summarise
 
@@ -38,11 +38,13 @@ class Basis(BaseModel):
 
 def diagnose(results: Sequence[FieldReading | Failure], basis: Basis, details: SlideDetails) -> Diagnosis:
     fields = [result for result in results if isinstance(result, FieldReading)]
-    mark_repeats(fields)
+    contested = count_once(fields)  # Each further look at a cell is another chance of a false alarm.
     rates = ErrorRates(basis.lab_false_alarm_rate or basis.false_alarm_rate, basis.sensitivity)
-    doubtful = count_doubtful(
+    dirt = explained_by_dirt(
         fields, near_miss=basis.near_miss_threshold, usual_share=basis.near_miss_rate, flag=basis.flag_threshold
     )
+    weak = (fields[field].cells[place] for field, place in contested | dirt)
+    doubtful = sum(cell.counted and cell.decision is None for cell in weak)
     return Diagnosis(
         **dict(summarise(fields, rates, details, doubtful=doubtful)),
         **basis.model_dump(include=set(Diagnosis.model_fields)),

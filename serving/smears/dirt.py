@@ -16,18 +16,21 @@ def dirtiness(near_misses: int, usual: float) -> float:
     return max(1, (_STEADYING + near_misses) / (_STEADYING + usual))
 
 
-def count_doubtful(fields: Sequence[FieldReading], *, near_miss: float, usual_share: float, flag: float) -> int:
-    """The unreviewed flags that the whole slide's dirt would explain, beyond what their own field allowed for.
+def explained_by_dirt(
+    fields: Sequence[FieldReading], *, near_miss: float, usual_share: float, flag: float
+) -> set[tuple[int, int]]:
+    """The field and place of each flag that the whole slide's dirt would explain, beyond what its field allowed for.
 
     A field of a dozen cells is too small to show that it is dirty. Its slide is not.
     """
-    counted = [field.cells for field in fields if field.counted]
-    seen = [sum(not cell.flagged and cell.probability >= near_miss for cell in cells) for cells in counted]
-    usual = [usual_share * len(cells) for cells in counted]
+    counted = {at: field.cells for at, field in enumerate(fields) if field.counted}
+    seen = [sum(not cell.flagged and cell.probability >= near_miss for cell in cells) for cells in counted.values()]
+    usual = [usual_share * len(cells) for cells in counted.values()]
     of_slide = dirtiness(sum(seen), sum(usual))
-    return sum(
-        bool(scipy.special.logit(cell.probability) - math.log(of_slide / of_field) < scipy.special.logit(flag))
-        for cells, of_field in zip(counted, map(dirtiness, seen, usual, strict=True), strict=True)
-        for cell in cells
-        if cell.flagged and cell.decision is None
-    )
+    logit = scipy.special.logit
+    return {
+        (at, place)
+        for at, of_field in zip(counted, map(dirtiness, seen, usual, strict=True), strict=True)
+        for place, cell in enumerate(counted[at])
+        if cell.flagged and logit(cell.probability) - math.log(of_slide / of_field) < logit(flag)
+    }

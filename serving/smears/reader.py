@@ -44,12 +44,12 @@ class FieldReader:
 
     def read(self, source: ImageSource) -> ReadField | Failure:
         try:
-            return self._read(source.name, source.read())
+            return self._read(source)
         except ImageError as error:
-            return Failure.of(source.name, error)
+            return Failure.of(source.name, error, source.page)
 
-    def _read(self, name: str, data: bytes) -> ReadField:
-        picture, circles = self._locate(data)
+    def _read(self, source: ImageSource) -> ReadField:
+        picture, circles = self._locate(source.read(), source.page_index)
         usual = float(np.median(circles[:, 2]))
         # A fragment or a clump must not change the magnification at which a parasite is seen.
         circles[:, 2] = circles[:, 2].clip(0.85 * usual, 1.4 * usual)
@@ -63,7 +63,14 @@ class FieldReader:
         scale = picture.width / picture.image.width
         cells = self._cells(circles[red] * np.float32(scale), in_field(log_odds[red], self.settings))
         warnings = inspect(crops[red], usual * scale)
-        reading = FieldReading(name=name, width=picture.width, height=picture.height, cells=cells, warnings=warnings)
+        reading = FieldReading(
+            name=source.name,
+            page=source.page,
+            width=picture.width,
+            height=picture.height,
+            cells=cells,
+            warnings=warnings,
+        )
         return ReadField(reading, picture.image)
 
     def _cells(self, circles: Circles, probabilities: Scores) -> list[Cell]:
@@ -75,15 +82,15 @@ class FieldReader:
             cells.append(Cell(x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged))
         return cells
 
-    def _locate(self, data: bytes) -> tuple[Picture, Circles]:
+    def _locate(self, data: bytes, page: int) -> tuple[Picture, Circles]:
         """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""
-        picture = decode(data, shorter_side=_FIRST_DECODE_SIDE)
+        picture = decode(data, shorter_side=_FIRST_DECODE_SIDE, page=page)
         circles = locate(self.finder, picture.image)
         if len(circles) < _FEWEST_CELLS:
             raise _no_smear()
         if (diameter := float(np.median(circles[:, 2]))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
             return picture, circles
-        finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter))
+        finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter), page=page)
         factor = finer.image.width / picture.image.width
         return finer, circles * np.float32(factor)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field
 
 from curvelens.models.validation import Strict
-from curvelens.serving.results import Failure, Notice
+from curvelens.serving.results import Failure, Notice, Page
 
 Verdict = Literal["positive", "review", "none_detected", "insufficient"]
 Decision = Literal["infected", "gametocyte", "healthy", "not_a_cell"]
@@ -41,6 +41,11 @@ class Cell(BaseModel):
     flagged: bool
     infected: bool
     decision: Decision | None = None
+    counted: bool = Field(True, description="False where another photo of the same cell counts in its place.")
+
+    def decide(self, decision: Decision | None) -> None:
+        self.decision = decision
+        self.infected = decision in ("infected", "gametocyte") if decision else self.flagged
 
 
 class CellPlace(NamedTuple):
@@ -58,11 +63,17 @@ class CellPlace(NamedTuple):
 
 class FieldReading(BaseModel):
     name: str
+    page: Page = None
     width: int
     height: int
     cells: list[Cell]
     warnings: list[Notice] = []
-    counted: bool = Field(True, description="False for a field that repeats another.")
+    counted: bool = Field(True, description="False for a repeat. Any flag or decision that it alone has still counts.")
+
+    @property
+    def faults(self) -> list[Notice]:
+        """The warnings that keep this field from ruling malaria out."""
+        return [warning for warning in self.warnings if warning.code not in ("repeated", "overlapping")]
 
 
 class Parasitaemia(BaseModel):
@@ -89,7 +100,8 @@ class Summary(BaseModel):
     fields_needed: int = Field(description="How many more fields `none_detected` would take.")
     parasitaemia: Parasitaemia
     parasitaemia_without_gametocytes: Parasitaemia
-    parasites_per_ul: Density | None
+    parasites_per_ul: Density | None = Field(description="Asexual parasites, as labs count: no gametocytes.")
+    gametocytes_per_ul: Density | None = None
     limit_of_detection_percent: float
     false_alarm_percent: float
 
@@ -104,8 +116,8 @@ class Diagnosis(Summary):
 
     def counted_cells(self) -> Iterator[CellPlace]:
         for place, field in enumerate(self.results):
-            if isinstance(field, FieldReading) and field.counted:
-                yield from (CellPlace(place, index, cell) for index, cell in enumerate(field.cells))
+            if isinstance(field, FieldReading):
+                yield from (CellPlace(place, index, cell) for index, cell in enumerate(field.cells) if cell.counted)
 
     def cells_to_check(self) -> list[CellPlace]:
         """The flagged cells, most likely first, then the near misses, then any other that a person has decided."""

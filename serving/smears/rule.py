@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import scipy
 
@@ -26,20 +27,21 @@ def summarise(
     fields: Sequence[FieldReading], rates: ErrorRates, details: SlideDetails, *, doubtful: int = 0
 ) -> Summary:
     """`doubtful` of the unreviewed flags are counted, but are no evidence for `positive`."""
-    fields = [field for field in fields if field.counted]
-    cells = [cell for field in fields for cell in field.cells if cell.decision != "not_a_cell"]
+    counted = [[cell for cell in field.cells if cell.counted and cell.decision != "not_a_cell"] for field in fields]
+    cells = list(chain.from_iterable(counted))
     infected = sum(cell.infected for cell in cells)
     unreviewed = sum(cell.infected and cell.decision is None for cell in cells)
     gametocytes = sum(cell.decision == "gametocyte" for cell in cells)
     # A poor field can show a parasite, but cannot show that there is none.
-    clear = sum(cell.decision != "not_a_cell" for field in fields if not field.warnings for cell in field.cells)
-    cells_per_field = len(cells) / len(fields) if cells else _USUAL_FIELD
+    clear = sum(len(own) for field, own in zip(fields, counted, strict=True) if not field.faults)
+    cells_per_field = len(cells) / sum(field.counted for field in fields) if cells else _USUAL_FIELD
     fields_needed = math.ceil(max(0, CELLS_TO_RULE_OUT - clear) / cells_per_field)
 
     verdict, explanation = _judge(
         len(cells), infected - unreviewed, unreviewed, doubtful, fields_needed, rates.false_alarms
     )
-    parasitaemia = _parasitaemia(infected, unreviewed, len(cells), rates)
+    asexual = _parasitaemia(infected - gametocytes, unreviewed, len(cells), rates)
+    sexual = _parasitaemia(gametocytes, 0, len(cells), rates)
     return Summary(
         verdict=verdict,
         explanation=explanation,
@@ -48,9 +50,10 @@ def summarise(
         gametocytes=gametocytes,
         cells_to_review=unreviewed,
         fields_needed=fields_needed,
-        parasitaemia=parasitaemia,
-        parasitaemia_without_gametocytes=_parasitaemia(infected - gametocytes, unreviewed, len(cells), rates),
-        parasites_per_ul=_density(parasitaemia, details) if cells else None,
+        parasitaemia=_parasitaemia(infected, unreviewed, len(cells), rates),
+        parasitaemia_without_gametocytes=asexual,
+        parasites_per_ul=_density(asexual, details) if cells else None,
+        gametocytes_per_ul=_density(sexual, details) if cells else None,
         limit_of_detection_percent=_percent(upper_bound(0, clear, 0.95) / rates.sensitivity),
         false_alarm_percent=_percent(rates.false_alarms),
     )

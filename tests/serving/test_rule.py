@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from curvelens.serving.results import Notice
-from curvelens.serving.smears.dirt import count_doubtful
+from curvelens.serving.smears.dirt import explained_by_dirt
 from curvelens.serving.smears.results import Cell, FieldReading, SlideDetails
 from curvelens.serving.smears.rule import ErrorRates, chance_of_false_alarms, lower_bound, summarise, upper_bound
 
@@ -105,5 +105,5 @@ def test_weak_flags_on_a_dirty_slide_of_small_fields_are_left_to_a_person(near_m
         return FieldReading(name="", width=1, height=1, cells=cells)
 
     slide = [small_field() for _ in range(15)]
-    doubtful = count_doubtful(slide, near_miss=0.02, usual_share=0.01, flag=0.5)
+    doubtful = len(explained_by_dirt(slide, near_miss=0.02, usual_share=0.01, flag=0.5))
     assert summarise(slide, RATES, SlideDetails(), doubtful=doubtful).verdict == verdict

@@ -17,7 +17,7 @@ def list_labs(service: Serving) -> LabList:
 @router.put("/{name:path}")
 def fit_lab(name: str, body: NegativeSlides, service: Serving) -> Lab:
     """Measure a lab's false-alarm rate on kept slides that are known to be negative."""
-    return service.labs.fit(name, body.slides)
+    return service.labs.fit(name, body.slides, replace=body.replace)
 
 
 @router.delete("/{name:path}", status_code=HTTPStatus.NO_CONTENT)
