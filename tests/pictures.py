@@ -4,6 +4,7 @@ import io
 from functools import cache
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageDraw
 
 from curvelens.models.drawing.field import draw_field
@@ -15,6 +16,19 @@ def saved(image, kind="PNG", **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def tiff(array, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, array, **options)
+    return buffer.getvalue()
+
+
+def drawing(shape, colour="black"):
+    """An outline on a transparent ground, as a drawing program saves it."""
+    image = Image.new("RGBA", (96, 96))
+    getattr(ImageDraw.Draw(image), shape)((12, 12, 84, 84), outline=colour, width=8)
+    return image
 
 
 @cache

@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from curvelens.models.errors import ImageError
+from curvelens.models.images import jpeg, png
 from curvelens.models.images.colour import to_rgb
-from curvelens.models.images.limits import MAX_PIXELS
+from curvelens.models.images.limits import MAX_PIXELS, no_such_page, too_many_pixels
 
 Pixels = NDArray[np.uint8]
 
-DECODER_VERSION = 2  # Rises when a file that was readable before decodes to other pixels.
+DECODER_VERSION = 2  # Rises when a file that was readable before decodes to other pixels: see `changes`.
 
 # Pillow knows more formats, but some of them run outside programs.
-_FORMATS = ("PNG", "JPEG", "TIFF", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
+FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -31,7 +33,7 @@ _TURNS = {
 }
 _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
 _TINY_PIXELS = 256 * 256
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"GIF8")
+_SIGNATURES = (png.SIGNATURE, jpeg.SIGNATURE, b"GIF8", *TIFF_SIGNATURES)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 Image.init()
@@ -50,15 +52,18 @@ class Picture:
 
 
 def decode(data: bytes, *, shorter_side: int | None = None, page: int = 0) -> Picture:
-    """Read an image by its content. With `shorter_side`, a JPEG may come back reduced, but never below that."""
+    """Read one of a file's pictures, counted from 0, by its content.
+
+    With `shorter_side`, a JPEG may come back reduced, but never below that.
+    """
     if not data:
         raise ImageError("The file is empty.", code="empty_image")
     try:
-        return _decode(data, shorter_side, page)
+        return _decode_tiff(data, page) if data.startswith(TIFF_SIGNATURES) else _decode(data, shorter_side, page)
     except ImageError:
         raise
     except Image.DecompressionBombError as error:
-        raise _too_many_pixels() from error
+        raise too_many_pixels() from error
     except Exception as error:  # Codecs raise nearly every kind of exception on damaged bytes.
         if isinstance(error, UnidentifiedImageError) and not data.startswith(_SIGNATURES):
             message = "This is not an image. Use JPEG, PNG, TIFF, HEIC, WebP, AVIF, BMP or GIF."
@@ -75,10 +80,15 @@ def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
 
 def count_pages(data: bytes) -> int:
     """Count the separate pictures in a file from its headers. A file that cannot be read counts as one."""
-    if data.startswith((b"\x89PNG", b"\xff\xd8")):
+    # A phone's JPEG may carry a depth map or a preview, which is no picture of its own.
+    if data.startswith(jpeg.SIGNATURE) or (data.startswith(png.SIGNATURE) and not png.is_animated(data)):
         return 1
     try:
-        return int(getattr(Image.open(io.BytesIO(data), formats=_FORMATS), "n_frames", 1))
+        if data.startswith(TIFF_SIGNATURES):
+            from curvelens.models.images.tiff import reading
+
+            return reading.count_pages(data)
+        return max(1, getattr(Image.open(io.BytesIO(data), formats=FORMATS), "n_frames", 1))
     except Exception:  # Decoding will say what is wrong.
         return 1
 
@@ -92,30 +102,43 @@ def is_tiny(data: bytes) -> bool:
 
 
 def _decode(data: bytes, shorter_side: int | None, page: int) -> Picture:
-    file = Image.open(io.BytesIO(data), formats=_FORMATS)
+    try:
+        return _decode_frame(data, shorter_side, page)
+    except OSError:
+        if data.startswith(jpeg.SIGNATURE) and (whole := jpeg.with_end(data)):
+            return _decode_frame(whole, shorter_side, page)
+        raise
+
+
+def _decode_frame(data: bytes, shorter_side: int | None, page: int) -> Picture:
+    file, pages = Image.open(io.BytesIO(data), formats=FORMATS), count_pages(data)
+    if not 0 <= page < pages:
+        raise no_such_page(page, pages)
     if page:
-        file.seek(page)
-    width, height = file.size
-    if width * height > MAX_PIXELS:
-        raise _too_many_pixels()
+        # A HEIF file opens at its primary image, which need not be stored first.
+        file.seek(page - 1 if page <= file.tell() else page)
+    if math.prod(size := file.size) > MAX_PIXELS:
+        raise too_many_pixels()
     if shorter_side:
         file.draft(None, (shorter_side, shorter_side))
-    image = to_rgb(file, data)
-    if (turn := _turn_to_upright(file)) is not None:
-        image = image.transpose(turn)
-        if turn in _SIDEWAYS:
-            width, height = height, width
-    return Picture(image, width, height, count_pages(data))
+    return _upright(to_rgb(file, data), size, _orientation(file), pages)
 
 
-def _turn_to_upright(file: ImageFile.ImageFile) -> Image.Transpose | None:
-    if file.format == "TIFF":
-        return None  # Its codecs have already turned it.
+def _decode_tiff(data: bytes, page: int) -> Picture:
+    from curvelens.models.images.tiff.reading import read_page
+
+    image, orientation, pages = read_page(data, page)
+    return _upright(to_rgb(image, data), image.size, orientation, pages)
+
+
+def _orientation(file: ImageFile.ImageFile) -> object:
     try:
-        return _TURNS.get(file.getexif().get(ExifTags.Base.Orientation, 1))
+        return file.getexif().get(ExifTags.Base.Orientation)
     except Exception:  # A damaged tag must not cost the photo.
         return None
 
 
-def _too_many_pixels() -> ImageError:
-    return ImageError(f"The image has more than {MAX_PIXELS // 10**6} megapixels.", code="image_too_large")
+def _upright(image: Image.Image, size: tuple[int, int], orientation: object, pages: int) -> Picture:
+    turn = next((turn for code, turn in _TURNS.items() if code == orientation), None)
+    width, height = reversed(size) if turn in _SIDEWAYS else size
+    return Picture(image if turn is None else image.transpose(turn), width, height, pages)

@@ -1,0 +1,44 @@
+"""Samples of any depth, rescaled to eight bits."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SENSOR_DEPTHS = (8, 10, 12, 14, 16, 32)
+_SAMPLES_PER_HOT_PIXEL = 2_000  # Well above what a sensor is sold with, and well below the share of a field's cells.
+_FEWEST_SAMPLES = 256  # In a smaller image, even one pixel is part of the picture.
+_MOST_OVERSHOOT = 2  # Flat-field correction and sharpening take floats somewhat past their white of 1.
+
+
+def to_eight_bits(samples: NDArray[Any], *, hot_pixels: bool = True) -> NDArray[np.uint8]:
+    """Rescale from the smallest usual sensor depth that holds the samples, but for any `hot_pixels`, which clip."""
+    if samples.dtype == np.uint8:
+        return samples
+    outliers = max(3, samples.size // _SAMPLES_PER_HOT_PIXEL) if hot_pixels and samples.size >= _FEWEST_SAMPLES else 0
+    if samples.dtype.kind == "f":
+        samples = np.nan_to_num(samples.astype(np.float32), copy=False, posinf=0, neginf=0)
+    elif samples.dtype.kind == "i":
+        samples = _unsigned_if_offset(samples, outliers)
+    scaled = np.multiply(samples, 255 / _white_level(samples, outliers), dtype=np.float32)
+    return np.asarray(np.rint(scaled, out=scaled).clip(0, 255, out=scaled), np.uint8)
+
+
+def _white_level(samples: NDArray[Any], outliers: int) -> float:
+    brightest = _ranked(samples, -1 - outliers)
+    if samples.dtype.kind == "f" and brightest <= _MOST_OVERSHOOT:
+        return max(1.0, brightest)
+    white = next((2.0**bits - 1 for bits in _SENSOR_DEPTHS if brightest < 2**bits), brightest)
+    return white if samples.dtype.kind == "f" else min(white, np.iinfo(samples.dtype).max)
+
+
+def _unsigned_if_offset(samples: NDArray[Any], outliers: int) -> NDArray[Any]:
+    """Move black to zero if it lies at the type's minimum. Slightly negative samples are only a dark frame's noise."""
+    lowest = np.iinfo(samples.dtype).min
+    if _ranked(samples, outliers) > lowest / 8:
+        return samples
+    return np.asarray((samples ^ lowest).astype(f"u{samples.dtype.itemsize}"))
+
+
+def _ranked(samples: NDArray[Any], rank: int) -> float:
+    return float(np.partition(samples, rank, axis=None)[rank])
