@@ -42,7 +42,8 @@ def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
     ):
         announced = False
         while api.poll() is None and page.poll() is None:
-            if not announced and _answers(f"{api_url}/v2/health/ready") and _answers(f"{page_url}/_stcore/health"):
+            # Not readiness: with a store that cannot be used, the page must still open, and say so.
+            if not announced and _answers(f"{api_url}/v2/health/live") and _answers(f"{page_url}/_stcore/health"):
                 announced = True
                 logger.info("Page at %s. Press Ctrl+C to stop.", page_url)
                 if open_browser and _has_screen():

@@ -1,20 +1,27 @@
 """What `curvelens doctor` looks at."""
 
 import shutil
+import sqlite3
 import sys
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from importlib import metadata
+from pathlib import Path
 
 from pydantic import BaseModel
-from sqlalchemy import func, select, text
+from sqlalchemy import func, inspect, select, text
 
 from curvelens.models.bundle.runtime import providers
-from curvelens.models.errors import CurvelensError
+from curvelens.models.errors import CurvelensError, NotFoundError
 from curvelens.models.hardware import available_cores
 from curvelens.serving.galleries.storage.rows import within
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.serving.store.tables import GalleryRow, SlideRow, VectorRow
+from curvelens.serving.store.database import Database
+from curvelens.serving.store.mounts import network_file_system
+from curvelens.serving.store.sqlite import has_wal_reset_bug
+from curvelens.serving.store.tables import Base, GalleryRow, SlideRow, VectorRow
 
 _RIVAL_BUILDS = (
     ("onnxruntime", "onnxruntime-gpu"),
@@ -34,19 +41,56 @@ class Checkup(BaseModel):
     checks: list[Check]
 
 
-def check_up(settings: Settings) -> Checkup:
-    with Service(settings) as service:
-        return Checkup(checks=[*_machine(settings), *_packages(), *_models(service), _store(service)])
+def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> Checkup:
+    """Makes neither a data folder nor a store. With `must_exist`, it is a fault that the place given was never used."""
+    with ExitStack() as stack:
+        unused = {} if settings.has_home else {"home": Path(stack.enter_context(tempfile.TemporaryDirectory()))}
+        service = stack.enter_context(Service(settings.model_copy(update=unused)))
+        checks = [*_machine(settings), _data_folder(settings, must_exist=must_exist and not settings.database)]
+        if not settings.database:
+            checks += [_sqlite_version(), _file_system(settings.store_file.parent.resolve())]
+        checks += [*_packages(), *_models(service), _store(service, must_exist=must_exist, vacuum=vacuum)]
+    return Checkup(checks=checks)
 
 
 def _machine(settings: Settings) -> Iterator[Check]:
     yield Check(subject="curvelens", finding=f"{metadata.version('curvelens')}, on Python {sys.version.split()[0]}")
     yield Check(subject="device", finding=f"{settings.device} was asked for; {available_cores()} cores may be used")
     yield Check(subject="providers", finding=", ".join(providers()))
-    folder = settings.folder("store")
-    free, private = shutil.disk_usage(folder).free, sys.platform == "win32" or not folder.stat().st_mode & 0o077
-    finding = f"{folder.parent}, {free / 1e9:,.1f} GB free" + ("" if private else f"; others can read {folder}")
-    yield Check(subject="data folder", finding=finding, ok=private and free > _LEAST_FREE_BYTES)
+
+
+def _data_folder(settings: Settings, *, must_exist: bool) -> Check:
+    try:
+        settings.check_home()
+    except NotFoundError as error:
+        finding = error.message if must_exist else f"{settings.home}, not used yet"
+        return Check(subject="data folder", finding=finding, ok=not must_exist)
+    home = (folder := settings.store_file.parent).parent
+    free = shutil.disk_usage(folder if folder.exists() else home).free
+    private = sys.platform == "win32" or not folder.exists() or not folder.stat().st_mode & 0o077
+    finding = f"{home}, {free / 1e9:,.1f} GB free" + ("" if private else f"; others can read {folder}")
+    return Check(subject="data folder", finding=finding, ok=private and free > _LEAST_FREE_BYTES)
+
+
+def _sqlite_version() -> Check:
+    """An old one is no fault, since the store keeps its writes and checkpoints apart by itself."""
+    finding = ".".join(map(str, sqlite3.sqlite_version_info))
+    if has_wal_reset_bug(sqlite3.sqlite_version_info):
+        finding += (
+            ", which can lose commits when a checkpoint meets a write; 3.51.3 cannot. curvelens keeps its own apart, "
+            "so let no other program, and no curvelens up to 0.4, open the store while it runs"
+        )
+    return Check(subject="SQLite", finding=finding)
+
+
+def _file_system(folder: Path) -> Check:
+    if kind := network_file_system(folder):
+        finding = (
+            f"{folder} is on a network file system ({kind}), where SQLite's locks do not hold and the store can be "
+            "corrupted. Put --home on a local disk, or use PostgreSQL with --database."
+        )
+        return Check(subject="file system", finding=finding, ok=False)
+    return Check(subject="file system", finding="local")
 
 
 def _packages() -> Iterator[Check]:
@@ -70,25 +114,36 @@ def _models(service: Service) -> Iterator[Check]:
         )
 
 
-def _store(service: Service) -> Check:
-    if not service.has_store:
-        return Check(subject="store", finding="nothing is stored yet")
+def _store(service: Service, *, must_exist: bool, vacuum: bool) -> Check:
     try:
-        with service.database().reading() as session:
-            kind, galleries = (
-                session.connection().dialect.name,
-                session.scalars(select(GalleryRow).where(GalleryRow.name.is_not(None))).all(),
-            )
-            faults = list(session.scalars(text("PRAGMA quick_check(3)"))) if kind == "sqlite" else []
-            for gallery in galleries:
-                if session.scalar(select(func.count()).where(within(gallery, VectorRow.key))) != gallery.size:
-                    faults.append(f"the gallery {gallery.name!r} lacks vectors")
-            slides = session.scalar(select(func.count(SlideRow.id)))
+        faults, contents = _examine(database := service.database(create=False))
+        if vacuum and not faults:
+            database.finish_erasing()
+        if not faults and database.owes_vacuum():
+            contents += "; it may hold stray copies of what was erased, until a server or `doctor --vacuum` rewrites it"
+    except NotFoundError as error:
+        if must_exist and service.settings.database:
+            return Check(subject="store", finding=error.message, ok=False)
+        return Check(subject="store", finding="there is none yet")
     except CurvelensError as error:
         return Check(subject="store", finding=error.message, ok=False)
-    if faults := [fault for fault in faults if fault != "ok"]:
+    if faults:
         return Check(subject="store", finding=f"It is damaged, so restore a backup: {'; '.join(faults)}", ok=False)
+    return Check(subject="store", finding=contents)
+
+
+def _examine(database: Database) -> tuple[list[str], str]:
+    """Gives the store's faults, and what to say of it if there are none."""
+    with database.reading() as session:
+        kind = session.connection().dialect.name
+        galleries = session.scalars(select(GalleryRow).where(GalleryRow.name.is_not(None))).all()
+        faults = list(session.scalars(text("PRAGMA quick_check(3)"))) if kind == "sqlite" else []
+        present = inspect(session.connection()).get_table_names()
+        faults += [f"it lacks the table {name}" for name in Base.metadata.tables if name not in present]
+        for gallery in galleries:
+            if session.scalar(select(func.count()).where(within(gallery, VectorRow.key))) != gallery.size:
+                faults.append(f"the gallery {gallery.name!r} lacks vectors")
+        slides = session.scalar(select(func.count(SlideRow.id)))
     items = sum(gallery.size for gallery in galleries)
-    return Check(
-        subject="store", finding=f"{kind}, sound: {len(galleries):,} galleries, {items:,} items, {slides:,} slides"
-    )
+    contents = f"{kind}, sound: {len(galleries):,} galleries, {items:,} items, {slides:,} slides"
+    return [fault for fault in faults if fault != "ok"], contents

@@ -1,19 +1,20 @@
 """Everything that curvelens serves, in one process. The API calls this, and the HTTP client mirrors it."""
 
+import logging
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from curvelens.models.errors import CurvelensError
+from curvelens.models.errors import CurvelensError, NotFoundError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.batching import Watch, collect
 from curvelens.serving.engine import Engine
 from curvelens.serving.settings import Settings
 from curvelens.serving.smears.diagnosis import Basis, diagnose
 from curvelens.serving.smears.results import Diagnosis, SmearOptions
+from curvelens.serving.store.integrity import is_present
 
 if TYPE_CHECKING:
     from curvelens.serving.galleries.classes.classifying import Classes
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from curvelens.serving.slides.keeping import Slides
     from curvelens.serving.slides.labs import Labs
     from curvelens.serving.store.database import Database
+
+logger = logging.getLogger(__name__)
 
 
 class Service(Engine):
@@ -116,33 +119,39 @@ class Service(Engine):
 
     @property
     def has_store(self) -> bool:
-        return self._opened is not None or isinstance(store := self.settings.store, str) or store.exists()
+        return bool(self._opened or self.settings.database) or is_present(self.settings.store_file)
 
     def check_store(self) -> None:
         if self.has_store:
-            with self.database().reading() as session:
-                session.connection().exec_driver_sql("SELECT 1 FROM alembic_version").all()
-            if self._serving and self._space is None and not self._resuming.is_alive():
-                self._workspace()  # The store was away when the server started.
+            self.database().check()
 
     def _resume(self) -> None:
         """Take up an index or an erasure that a stop cut short, without keeping readiness waiting."""
-        with suppress(CurvelensError):  # Every request that needs the store will say so.
-            self._workspace()
+        try:
+            self.database()
+        except CurvelensError as error:  # The models still serve, and each request that needs the store tries again.
+            logger.error(error.message)
 
     def _workspace(self) -> Workspace:
         from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
         from curvelens.serving.galleries.workspace import Workspace
 
         with self._opening:
+            database = self.database()
             if self._space is None:
-                self._space = Workspace(self, self.database(), self.scratch)
+                self._space = Workspace(self, database, self.scratch)
                 self._upkeep = BackgroundUpkeep(self._space) if self._serving else None
             return self._space
 
-    def database(self) -> Database:
+    def database(self, *, create: bool = True) -> Database:
+        """Opens the store at the first call. Without `create`, a store that is not there is a `NotFoundError`."""
         from curvelens.serving.store.database import Database
 
         with self._opening:
-            self._opened = self._opened or Database(self.settings.store)
+            if self._opened is None:
+                if not create and not self.has_store:
+                    raise NotFoundError(f"There is no store in the data folder {self.settings.home}.")
+                self._opened = Database(self.settings.store, create=create)
+                if self._serving:
+                    self._workspace()  # Its upkeep finishes the erasures of slides too.
             return self._opened

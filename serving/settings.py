@@ -8,6 +8,7 @@ import platformdirs
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from curvelens.models.errors import NotFoundError
 from curvelens.models.hardware import Device, available_cores
 from curvelens.models.validation import given_options
 
@@ -60,7 +61,23 @@ class Settings(BaseSettings):
     @property
     def store(self) -> Path | str:
         """A SQLite file, or the URL of a PostgreSQL database."""
-        return self.database.get_secret_value() if self.database else self.folder("store") / "curvelens.sqlite"
+        return self.database.get_secret_value() if self.database else self.folder("store") / self.store_file.name
+
+    @property
+    def store_file(self) -> Path:
+        """Where a SQLite store would be. Unlike `store`, asking makes no folder."""
+        return self.home.expanduser() / "store" / "curvelens.sqlite"
+
+    @property
+    def has_home(self) -> bool:
+        """Whether curvelens has used the data folder before. A mistyped one may well exist, and hold other things."""
+        return any((self.home.expanduser() / name).is_dir() for name in ("store", "models", "keys"))
+
+    def check_home(self) -> None:
+        """For work that would only report on an empty data folder, and so must not make one."""
+        if not self.has_home:
+            fault = "holds nothing of curvelens's" if self.home.expanduser().is_dir() else "does not exist"
+            raise NotFoundError(f"The data folder {self.home} {fault}. Check --home and CURVELENS_HOME.")
 
     def folder(self, name: str) -> Path:
         """A folder in the data folder. It may hold patients' images, so it is private to its user."""

@@ -11,9 +11,11 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.bundle.catalogue import Catalogue
 from curvelens.models.bundle.folder import MANIFEST
-from curvelens.models.errors import ConflictError, InputError, StoreError
+from curvelens.models.errors import ConflictError, InputError, NotFoundError
 from curvelens.models.progress import Report
+from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.store.database import Database
+from curvelens.serving.store.integrity import DamagedStoreError
 from curvelens.serving.store.tables import Base, GalleryRow, IndexRow
 
 _ADDED = sa.Table(
@@ -28,18 +30,24 @@ _FILES_AT_ONCE, _ROWS_AT_ONCE = 16, 2_000
 
 
 def write_backup(database: Database, catalogue: Catalogue, file: Path, report: Report) -> None:
-    """Of one moment, whatever is written meanwhile. The file appears whole or not at all."""
+    """Of one moment, whatever is written meanwhile. The file appears whole or not at all.
+
+    Rows are copied and not pages, so nothing that was erased comes along.
+    """
     if file.exists():
         raise ConflictError(f"{file} exists. Name a new file.")
+    if not file.absolute().parent.is_dir():
+        raise NotFoundError(f"The folder {file.parent} does not exist.")
     with tempfile.TemporaryDirectory(dir=file.absolute().parent, prefix=".") as scratch:
-        (draft := Path(scratch, "backup")).touch(0o600)
-        with closing(Database(draft)) as backup, database.reading() as source, backup.writing() as target:
-            _copy(source, target, report)
-            _ADDED.create(target.connection())
-            for bundle in map(catalogue.open, catalogue.added_names()):
-                for name in (MANIFEST, *bundle.manifest.files):
-                    content = (bundle.folder / name).read_bytes()
-                    target.execute(sa.insert(_ADDED).values(model=bundle.name, file=name, content=content))
+        draft = Path(scratch, "backup")
+        with closing(Database(draft)) as backup:
+            with database.reading() as source, backup.writing() as target:
+                _copy(source, target, report)
+                _back_up_models(catalogue, target)
+                nameless = target.scalars(sa.select(GalleryRow).where(GalleryRow.name.is_(None))).all()
+            for gallery in nameless:  # It was being erased, or not yet imported.
+                lifetime.erase(backup, gallery)
+            backup.finish_erasing()
         with draft.open("rb") as written:
             os.fsync(written.fileno())
         draft.rename(file)
@@ -69,9 +77,8 @@ def _opened(copy: Path, file: Path) -> Database:
             ):
                 return backup
         backup.close()
-    except StoreError as error:
-        if "newer" in error.message or "full" in error.message:
-            raise
+    except DamagedStoreError:
+        pass
     raise InputError(f"{file} is damaged, cut off, or no backup of curvelens. Nothing was restored.")
 
 
@@ -89,6 +96,14 @@ def _count_on(session: Session) -> None:
         for table in (GalleryRow, IndexRow):
             counter = sa.func.pg_get_serial_sequence(table.__tablename__, "id")
             session.execute(sa.select(sa.func.setval(counter, sa.func.max(table.id))))
+
+
+def _back_up_models(catalogue: Catalogue, target: Session) -> None:
+    _ADDED.create(target.connection())
+    for bundle in map(catalogue.open, catalogue.added_names()):
+        for name in (MANIFEST, *bundle.manifest.files):
+            content = (bundle.folder / name).read_bytes()
+            target.execute(sa.insert(_ADDED).values(model=bundle.name, file=name, content=content))
 
 
 def _restore_models(source: Session, catalogue: Catalogue, folder: Path) -> None:

@@ -1,12 +1,13 @@
 """The store in a PostgreSQL database, which any number of machines share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import psycopg
 import sqlalchemy
 from psycopg import errors
 from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
 from curvelens.models.errors import CurvelensError, InputError, LimitError, StoreError
 
@@ -36,6 +37,15 @@ class Postgres:
             max_overflow=_MORE_AT_A_PEAK,
         )
 
+    def exists(self) -> bool:
+        return sqlalchemy.inspect(self.engine).has_table("alembic_version")
+
+    def prepare(self, migrate: Callable[[sqlalchemy.Connection], None]) -> None:
+        """An empty database needs nothing but the migrations."""
+
+    def check(self) -> None:
+        """The server looks after its own files."""
+
     def explain(self, cause: Exception) -> CurvelensError:
         """Only the first line of the server's message: its details quote the values."""
         match cause:
@@ -47,9 +57,25 @@ class Postgres:
                 return InputError("PostgreSQL cannot hold one of the values, such as text with a NUL character.")
         return StoreError(f"The PostgreSQL store cannot be used: {str(cause).partition(chr(10))[0]}.")
 
-    def wipe_log(self) -> bool:
-        """The server reuses the space in its own time."""
-        return True
+    def turn(self, *, wait: bool = True) -> AbstractContextManager[None]:
+        """`begin_writing` takes it."""
+        return nullcontext()
+
+    def removing_remnants(self, session: Session) -> AbstractContextManager[None]:
+        """The server keeps deleted rows in its files until it reuses their space, and a client cannot change that."""
+        return nullcontext()
+
+    def wipe_log(self) -> None:
+        """The server recycles its log in its own time."""
+
+    def owes_vacuum(self, *, due: bool = False) -> bool:
+        return False
+
+    def vacuum(self, cancelled: Callable[[], bool], *, due: bool = False) -> None:
+        """That is left to autovacuum, and to the database's administrator."""
+
+    def close(self) -> None:
+        self.engine.dispose()
 
     @contextmanager
     def try_lock(self, name: str) -> Iterator[bool]:

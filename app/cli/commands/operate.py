@@ -1,20 +1,37 @@
+import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from curvelens.app.cli import output
 from curvelens.app.cli.options import AsJson, DatabaseUrl, DeviceName, Home
-from curvelens.models.errors import CurvelensError
+from curvelens.models.errors import CurvelensError, NotFoundError
 from curvelens.serving.spreadsheets.writing import Table
 
+if TYPE_CHECKING:
+    from curvelens.serving.service import Service
 
-def doctor(as_json: AsJson = False, home: Home = None, database: DatabaseUrl = None, device: DeviceName = None) -> None:
+Vacuum = Annotated[
+    bool, Option("--vacuum", help="Rewrite a sound SQLite store now, if an erasure left that for later.")
+]
+
+logger = logging.getLogger(__name__)
+
+
+def doctor(
+    as_json: AsJson = False,
+    vacuum: Vacuum = False,
+    home: Home = None,
+    database: DatabaseUrl = None,
+    device: DeviceName = None,
+) -> None:
     """Check the device, the packages, the models and the store."""
     from curvelens.serving.checkup import check_up
     from curvelens.serving.settings import Settings
 
-    checkup = check_up(Settings.load(home=home, database=database, device=device, workers=1))
+    settings = Settings.load(home=home, database=database, device=device, workers=1)
+    checkup = check_up(settings, must_exist=bool(home or database), vacuum=vacuum)
     rows = [("ok" if each.ok else "FAULT", each.subject, each.finding) for each in checkup.checks]
     output.show(checkup, Table((), rows), as_json=as_json)
     if faults := [each.subject for each in checkup.checks if not each.ok]:
@@ -25,12 +42,15 @@ def key(
     read_only: Annotated[bool, Option("--read-only", help="The key that may only read.")] = False, home: Home = None
 ) -> None:
     """Print the key that a server on the network asks for."""
-    from curvelens.serving.keys import own_key
+    from curvelens.serving.keys import Access, key_file, own_key
     from curvelens.serving.settings import Settings
 
     settings = Settings.load(home=home)
     given = settings.read_only_key if read_only else settings.api_key
-    print(given.get_secret_value() if given else own_key(settings, "read" if read_only else "write"))
+    access: Access = "read" if read_only else "write"
+    if not given and not key_file(settings, access).exists():
+        logger.warning("The data folder %s had no such key, so this one is new.", settings.home)
+    print(given.get_secret_value() if given else own_key(settings, access))
 
 
 def backup(
@@ -41,9 +61,14 @@ def backup(
     from curvelens.serving.settings import Settings
     from curvelens.serving.store.backup import write_backup
 
-    with Service(Settings.load(home=home, database=database)) as service, output.progress() as report:
-        write_backup(service.database(), service.catalogue, file, report)
-    print(f"Wrote {file}, {file.stat().st_size / 1e6:,.1f} MB.")
+    settings = Settings.load(home=home, database=database)
+    if home or not settings.database:
+        settings.check_home()
+    with Service(settings) as service, output.progress() as report:
+        only_models = not service.has_store and bool(service.catalogue.added_names())
+        write_backup(service.database(create=only_models), service.catalogue, file, report)
+        contents = _contents(service)
+    print(f"Wrote {file}, {file.stat().st_size / 1e6:,.1f} MB, from a store of {contents}.")
 
 
 def restore(file: Path, home: Home = None, database: DatabaseUrl = None) -> None:
@@ -52,8 +77,12 @@ def restore(file: Path, home: Home = None, database: DatabaseUrl = None) -> None
     from curvelens.serving.settings import Settings
     from curvelens.serving.store.backup import restore_backup
 
+    if not file.is_file():
+        raise NotFoundError(f"There is no backup file {file}.")
     with Service(Settings.load(home=home, database=database)) as service, output.progress() as report:
         restore_backup(service.database(), service.catalogue, file, service.scratch, report)
-        print(
-            f"Restored {len(service.galleries.all().galleries):,} galleries and {service.slides.find().total:,} slides."
-        )
+        print(f"Restored {_contents(service)}.")
+
+
+def _contents(service: Service) -> str:
+    return f"{len(service.galleries.all().galleries):,} galleries and {service.slides.find().total:,} slides"

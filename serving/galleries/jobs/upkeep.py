@@ -92,10 +92,9 @@ class BackgroundUpkeep:
 
     def _round(self) -> None:
         database = self._upkeep.workspace.database
-        if database.erasure_pending:
-            database.finish_erasing()
         self._upkeep.erase_leftovers()
         expire(self._upkeep.workspace)
+        database.finish_erasing(self._stopping.is_set, now=False)
         large = (GalleryRow.size > MOST_EXACT) | GalleryRow.id.in_(select(IndexRow.gallery_id))
         with database.reading() as session:
             galleries = session.scalars(select(GalleryRow).where(large)).all()
