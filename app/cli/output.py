@@ -51,8 +51,12 @@ def figure_table(figures: Iterable[Figure]) -> Table:
 
 
 def check_some_were_read(results: Sequence[object]) -> None:
-    from curvelens.serving.results import Failure
+    """Also warn of the images that failed, or were used only in part."""
+    from curvelens.serving.results import Failure, Warned
 
+    for result in results:
+        for warning in result.warnings if isinstance(result, Warned) else ():
+            logger.warning("%s: %s", printable(getattr(result, "name", "")), warning.message)
     failures = [result for result in results if isinstance(result, Failure)]
     if len(failures) == len(results):
         raise ImageError(f"No image could be used. {printable(failures[0].name)}: {failures[0].error.message}")

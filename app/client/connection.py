@@ -19,7 +19,7 @@ from curvelens.models.errors import BusyError, CurvelensError, ImageError, Input
 from curvelens.models.images.sources import ImageSource, chunked
 from curvelens.models.progress import Report
 from curvelens.serving.addresses import is_loopback
-from curvelens.serving.results import Failure
+from curvelens.serving.results import Failure, Notice
 
 Image = str | os.PathLike[str] | bytes | ImageSource
 """A file's path, or its content."""
@@ -67,25 +67,27 @@ class Connection:
             time.sleep((int(pause) if pause.isdecimal() else 1) * random.uniform(1, 1.5))
         raise refusal
 
-    def upload(
+    def ask[Answer: BaseModel](self, kind: type[Answer], method: str, *path: object, **content: Any) -> Answer:
+        return _parsed(kind, from_json(self.request(method, *path, **content).content))
+
+    def upload[Answer: BaseModel](
         self,
+        kind: type[Answer],
         *path: object,
         images: Sequence[ImageSource],
         options: dict[str, Any] | None = None,
         query: dict[str, Any] | None = None,
         one_each: bool = True,
-    ) -> Any:
-        """The answer's JSON. A file that could not be read here has its own reason in its own place in `results`."""
+    ) -> Answer:
+        """A file that could not be read here has its own reason in its own place in `results`."""
         if not images:
             raise InputError("There are no images to send.", code="no_images")
         files = [_LazyFile(image) for image in images]
         parts = [("images", (file.source.name, cast(IO[bytes], file), "application/octet-stream")) for file in files]
         answer = from_json(self.request("POST", *path, files=parts, data=options, params=query).content)
-        for result, file in zip(reversed(answer["results"] if one_each else []), reversed(files), strict=False):
-            result["name"] = file.source.name
-            if file.error:
-                result |= Failure.of(file.source.name, file.error).model_dump()
-        return answer
+        if one_each:
+            _name_as_sent(answer["results"], files)
+        return _parsed(kind, answer)
 
     def download(self, *path: object, file: IO[bytes], report: Report) -> None:
         with self._reaching(), self._http.stream("GET", _url(path), timeout=None) as response:
@@ -142,6 +144,25 @@ class _LazyFile:
         return content
 
 
+def _parsed[Answer: BaseModel](kind: type[Answer], answer: Any) -> Answer:
+    """A newer server may add fields, even to the records that refuse unknown keys when a user writes them."""
+    return kind.model_validate(answer, extra="ignore")
+
+
+def _name_as_sent(results: list[dict[str, Any]], files: Sequence[_LazyFile]) -> None:
+    """The files' results come last, after those that a slide had already. A file may have one for each page."""
+    unnamed = list(files)
+    for result in reversed(results):
+        if not unnamed:
+            return
+        file, page = unnamed[-1], result.get("page")
+        result["name"] = (file.source.on_page(page) if page else file.source).name
+        if file.error:
+            result |= Failure.of(file.source.name, file.error).model_dump()
+        if page in (None, 1):
+            unnamed.pop()
+
+
 def _url(path: Sequence[object]) -> str:
     """An empty segment or one of dots would name the route above, and could delete a gallery in place of an item."""
     if strays := [segment for segment in map(str, path) if not segment.strip(".")]:
@@ -151,7 +172,8 @@ def _url(path: Sequence[object]) -> str:
 
 def _refusal(response: httpx.Response) -> RequestError:
     try:
-        return RequestError(**response.json()["error"], status=response.status_code)
+        error = _parsed(Notice, response.json()["error"])
+        return RequestError(error.message, code=error.code, status=response.status_code)
     except ValueError, LookupError, TypeError:
         message = f"{response.url} answered {response.status_code}, and not as curvelens does. Check the URL."
         return RequestError(message, code=ServerError.code, status=response.status_code)

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Self
+
+from pydantic import BaseModel
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
 from curvelens.app.client.galleries import Galleries, Items, Labels
@@ -48,37 +50,36 @@ class Client:
         self._connection.close()
 
     def models(self) -> Models:
-        return Models(**self._connection.request("GET", "models").json())
+        return self._connection.ask(Models, "GET", "models")
 
     def describe(self, model: str) -> ModelInfo:
-        return ModelInfo(**self._connection.request("GET", "models", model).json())
+        return self._connection.ask(ModelInfo, "GET", "models", model)
 
     def classify(self, model: str, images: Iterable[Image]) -> list[Classification | Failure]:
-        answers = self._in_parts("models", model, "classify", images=images)
-        return [result for answer in answers for result in Classifications(**answer).results]
+        answers = self._in_parts(Classifications, "models", model, "classify", images=images)
+        return [result for answer in answers for result in answer.results]
 
     def embed(self, model: str, images: Iterable[Image]) -> Embeddings:
-        answers = [Embeddings(**answer) for answer in self._in_parts("models", model, "embed", images=images)]
+        answers = list(self._in_parts(Embeddings, "models", model, "embed", images=images))
         metric = answers[0].metric if answers else self.describe(model).metric
         return Embeddings(metric=metric, results=[result for answer in answers for result in answer.results])
 
     def embed_attributes(self, model: str, rows: Sequence[Mapping[str, float]]) -> Embeddings:
         body = {"rows": list(map(dict, rows))}
-        return Embeddings(**self._connection.request("POST", "models", model, "embed", "attributes", json=body).json())
+        return self._connection.ask(Embeddings, "POST", "models", model, "embed", "attributes", json=body)
 
     def previews(self, images: Iterable[Image], side: int = 160) -> list[Preview | Failure]:
-        return [
-            result
-            for answer in self._in_parts("previews", images=images, side=side)
-            for result in Previews(**answer).results
-        ]
+        answers = self._in_parts(Previews, "previews", images=images, side=side)
+        return [result for answer in answers for result in answer.results]
 
     def diagnose(self, images: Iterable[Image], options: SmearOptions | None = None) -> Diagnosis:
         """Read the fields of one slide. The server keeps nothing."""
-        return Diagnosis(**self._connection.upload("smears", images=as_sources(images), options=given(options)))
+        return self._connection.upload(Diagnosis, "smears", images=as_sources(images), options=given(options))
 
-    def _in_parts(self, *path: str, images: Iterable[Image], **query: int) -> Iterator[Any]:
+    def _in_parts[Answer: BaseModel](
+        self, kind: type[Answer], *path: str, images: Iterable[Image], **query: int
+    ) -> Iterator[Answer]:
         """Two are under way at a time, so that the server works while an answer is read."""
         with ThreadPoolExecutor(2) as pool:
             parts = in_requests(as_sources(images))
-            yield from pool.map(lambda part: self._connection.upload(*path, images=part, query=query), parts)
+            yield from pool.map(lambda part: self._connection.upload(kind, *path, images=part, query=query), parts)

@@ -14,7 +14,7 @@ class Slides:
     _connection: Connection
 
     def create(self, images: Iterable[Image], options: SmearOptions | None = None) -> Slide:
-        return Slide(**self._connection.upload("slides", images=as_sources(images), options=given(options)))
+        return self._connection.upload(Slide, "slides", images=as_sources(images), options=given(options))
 
     def create_example(self) -> Slide:
         return self._slide("POST", "example")
@@ -24,7 +24,7 @@ class Slides:
 
     def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
         query = {"search": search, "limit": limit, "offset": offset}
-        return SlideList(**self._connection.request("GET", "slides", params=query).json())
+        return self._connection.ask(SlideList, "GET", "slides", params=query)
 
     def update(self, slide: str, details: SlideDetails) -> Slide:
         return self._slide("PATCH", slide, json=details.model_dump(exclude_unset=True))
@@ -33,7 +33,7 @@ class Slides:
         self._connection.request("DELETE", "slides", slide)
 
     def add_fields(self, slide: str, images: Iterable[Image]) -> Slide:
-        return Slide(**self._connection.upload("slides", slide, "fields", images=as_sources(images)))
+        return self._connection.upload(Slide, "slides", slide, "fields", images=as_sources(images))
 
     def remove_field(self, slide: str, field: str) -> Slide:
         return self._slide("DELETE", slide, "fields", field)
@@ -42,7 +42,7 @@ class Slides:
         return self._slide("PUT", slide, "fields", field, "cells", cell, json={"decision": decision})
 
     def _slide(self, method: str, *path: object, json: Any = None) -> Slide:
-        return Slide.model_validate_json(self._connection.request(method, "slides", *path, json=json).content)
+        return self._connection.ask(Slide, method, "slides", *path, json=json)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,10 @@ class Labs:
 
     def fit(self, name: str, slides: Sequence[str], *, replace: bool = False) -> Lab:
         body = NegativeSlides(slides=list(slides), replace=replace).model_dump(exclude_defaults=True)
-        return Lab(**self._connection.request("PUT", "labs", name, json=body).json())
+        return self._connection.ask(Lab, "PUT", "labs", name, json=body)
 
     def all(self) -> list[Lab]:
-        return LabList(**self._connection.request("GET", "labs").json()).labs
+        return self._connection.ask(LabList, "GET", "labs").labs
 
     def remove(self, name: str) -> None:
         self._connection.request("DELETE", "labs", name)

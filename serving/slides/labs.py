@@ -84,7 +84,8 @@ def _check_not_positive(slides: Sequence[Slide], lab: LabRow) -> None:
     if positive := [slide.details.name for slide in slides if slide.verdict == "positive"]:
         raise ConflictError(
             f"The lab {lab.name} has a rate of {lab.false_alarm_rate:.2%}, and the verdict is positive for "
-            f"{', '.join(positive)}. Leave out what may be infected, or ask to replace the rate all the same.",
+            f"{', '.join(positive)}. Leave those out or, if they are truly negative, replace the rate "
+            "(`--overwrite` in the command, `replace` in the API).",
             code="lab_exists",
         )
 

@@ -1,7 +1,8 @@
+import httpx
 import pytest
 
 from curvelens.app.client import Client, CurvelensError, ImageSource, RequestError
-from tests.pictures import cell
+from tests.pictures import cell, field
 from tests.processes import free_port
 
 
@@ -44,3 +45,36 @@ def test_a_proxy_is_never_given_images_for_this_machine(url, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "")
     with Client(url) as client:
         assert client.classify("malaria", [cell()])[0].label == "uninfected"
+
+
+def test_fields_that_a_newer_server_adds_are_passed_over(url, monkeypatch):
+    maps = ("probabilities", "figures", "recipe", "metadata")
+
+    def grown(value, key=None):
+        if isinstance(value, list):
+            return [grown(each) for each in value]
+        if not isinstance(value, dict) or key == "recipe":
+            return value
+        return {name: grown(each, name) for name, each in value.items()} | ({} if key in maps else {"new": [1]})
+
+    def request(*arguments, send=httpx.Client.request, **options):
+        answer = send(*arguments, **options)
+        return httpx.Response(answer.status_code, json=grown(answer.json()), request=answer.request)
+
+    with Client(url) as client:
+        slide, gallery = client.slides.create([field(1)]), client.galleries.create("grown")
+        calls = (
+            client.models,
+            client.labs.all,
+            lambda: client.classify("malaria", [cell()]),
+            lambda: client.slides.get(slide.id),
+            lambda: client.search.by_images(gallery.name, [cell()]),
+            lambda: client.galleries.get(gallery.name),
+        )
+        before = [call() for call in calls]
+        with monkeypatch.context() as newer:
+            newer.setattr(httpx.Client, "request", request)
+            assert [call() for call in calls] == before
+            with pytest.raises(RequestError, match="no model"):
+                client.describe("none")
+        client.galleries.delete(gallery.name)

@@ -5,11 +5,12 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from scipy.special import logit
 
+from curvelens.models.errors import LimitError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.smears.results import SmearOptions
 from curvelens.serving.smears.scoring import in_field
 from curvelens.training.smears.marks import match
-from tests.pictures import cell, drawn, field, field_image, letter, saved, source
+from tests.pictures import cell, cell_image, drawn, field, field_image, letter, saved, source
 
 
 @pytest.fixture
@@ -108,3 +109,42 @@ def test_a_mark_counts_for_less_in_a_field_full_of_specks(service):
 
     assert probability_among(0) == pytest.approx(0.9, abs=1e-4)
     assert probability_among(40) < 0.7
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (0.5, 1, 0.45), (1, 0.89, 0.69)])
+def test_a_field_without_colour_is_never_counted(read, tint):
+    grey = np.asarray(field_image(1, 5).convert("L"))[..., None]
+    diagnosis = read(source(Image.fromarray((grey * tint).astype(np.uint8))))
+    assert (diagnosis.results[0].error.code, diagnosis.cells_counted) == ("no_colour", 0)
+
+
+def test_a_grey_cell_is_not_called_healthy(service):
+    (result,) = service.classify("malaria", [source(cell_image(infected=True).convert("L"))])
+    assert (result.label, warnings(result)) == (None, ["no_colour"])
+
+
+def stack(*images):
+    return ImageSource.from_bytes(saved(images[0], "TIFF", save_all=True, append_images=images[1:]), "stack.tif")
+
+
+@pytest.mark.parametrize("backend", ["service", "client"])
+@pytest.mark.parametrize("keep", [False, True])
+def test_each_page_of_a_file_is_a_field(request, backend, keep):
+    backend = request.getfixturevalue(backend)
+    files = [field(4), stack(field_image(1), letter(), field_image(2, 20)), field(3)]
+    slide = (backend.slides.create if keep else backend.diagnose)(files, SmearOptions())
+    pages = [f"stack.tif, page {page}" for page in (1, 2, 3)]
+    assert [each.name for each in slide.results] == ["field-4.jpg", *pages, "field-3.jpg"]
+    assert (slide.verdict, slide.results[2].error.code) == ("positive", "not_a_smear")
+
+
+def test_pages_count_towards_the_limit_of_a_slide(read):
+    with pytest.raises(LimitError, match="Each page"):
+        read(*[stack(*[Image.new("RGB", (4, 4))] * 300)] * 4)
+
+
+def test_the_pages_that_classify_and_embed_leave_unread_are_named(service):
+    file = stack(cell_image(), cell_image(1), cell_image(2))
+    for result in (*service.classify("malaria", [file]), *service.embed("malaria", [file]).results):
+        assert "Pages 2 to 3" in result.warnings[0].message
+    assert "warnings" not in service.classify("malaria", [source(cell_image())])[0].model_dump()

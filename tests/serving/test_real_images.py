@@ -3,13 +3,13 @@
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 from curvelens.models.images.decode import decode
 from curvelens.models.images.sources import ImageSource, find_images
 from curvelens.serving.results import Failure
 from curvelens.serving.smears.results import SmearOptions
-from tests.pictures import saved
+from tests.pictures import saved, source
 
 
 def sources(folder, step=1):
@@ -87,3 +87,23 @@ def test_specks_of_stain_do_not_make_a_donor_positive_and_a_patient_is(service, 
     photos = sources(data / "fields" / "nih" / "dev")
     donor, patient = (service.diagnose(slide, SmearOptions()).verdict for slide in (photos[:2], photos[2:]))
     assert (donor != "positive", patient) == (True, "positive")
+
+
+def test_a_field_reads_alike_however_a_microscope_saved_it(service, data):
+    def read(path):
+        return service.diagnose([ImageSource.from_path(path)], SmearOptions())
+
+    clean, grey = (read(data / "misread" / name) for name in ("field.png", "field-grey.jpg"))
+    assert (clean.cells_counted, clean.cells_infected, grey.results[0].error.code) == (30, 3, "no_colour")
+    forms = {path.name: read(path) for path in (data / "misread").glob("field-*") if "grey" not in path.name}
+    assert len(forms) == 6
+    assert {name: (each.cells_counted, each.cells_infected) for name, each in forms.items()} == dict.fromkeys(
+        forms, (30, 3)
+    )
+
+
+def test_a_faded_field_cannot_rule_malaria_out(service, data):
+    image = decode(sources(data / "fields" / "iml" / "val")[0].read()).image
+    faded = (source(ImageEnhance.Color(image).enhance(share)) for share in (0.4, 0.1))
+    pale, colourless = service.diagnose(list(faded), SmearOptions()).results
+    assert ([each.code for each in pale.faults], colourless.error.code) == (["pale"], "no_colour")

@@ -72,6 +72,11 @@ def test_gametocytes_count_and_are_also_left_out():
     assert (result.parasitaemia.percent, result.parasitaemia_without_gametocytes.percent) == (1, 0)
 
 
+def test_gametocytes_are_not_among_the_parasites_per_microlitre():
+    result = summary(fields(2000, 4, decision="gametocyte"), haematocrit=40)
+    assert (result.parasites_per_ul.value, result.gametocytes_per_ul.value) == (0, 10_048)
+
+
 def test_density_comes_from_the_count_or_else_the_haematocrit():
     slide = fields(1000, 10)
     assert summary(slide).parasites_per_ul is None

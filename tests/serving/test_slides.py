@@ -69,6 +69,16 @@ def test_details_change_one_at_a_time_and_can_be_searched(backend):
     assert not backend.slides.find("1%name").total
 
 
+def test_slides_are_found_as_people_type_their_names(backend):
+    patients = ("Émile Quøx", "ИВАНОВ Пётр", "E\u0301lodie O’Quøx")
+    ids = [backend.slides.create([field(1)], SmearOptions(name="Ward 9", patient=each)).id for each in patients]
+    searches = {"émile": [0], " quox, EMILE ": [0], "петр иванов": [1], "Élodie o'quox 9": [2], "quøx ward": [2, 0]}
+    for search, places in searches.items():
+        assert [entry.id for entry in backend.slides.find(search).slides] == [ids[place] for place in places]
+    second = backend.slides.find("quox", limit=1, offset=1)
+    assert (second.total, second.slides[0].id) == (2, ids[0])
+
+
 def test_what_does_not_exist_is_named(backend):
     slide, other = (backend.slides.create([field(1)], SmearOptions()) for _ in range(2))
     for call in (
@@ -106,6 +116,15 @@ def test_a_lab_measures_its_own_rate(backend):
     backend.slides.update(negatives[0].id, SlideDetails(lab="Ward 3"))
     backend.labs.remove("Ward 3")
     assert backend.slides.get(negatives[0].id).false_alarm_percent == percent
+
+    infected = backend.slides.create([field(1, 30)], SmearOptions(name="mislaid"))
+    mixed = [*(slide.id for slide in negatives), infected.id]
+    lab = backend.labs.fit("Ward 3", mixed[:-1])
+    with pytest.raises(CurvelensError, match="positive for mislaid"):
+        backend.labs.fit("Ward 3", mixed)
+    assert lab in backend.labs.all()
+    assert backend.labs.fit("Ward 3", mixed, replace=True).false_alarm_rate > lab.false_alarm_rate
+    backend.labs.remove("Ward 3")
 
     decide(backend, negatives[1], next(negatives[1].counted_cells()), "infected")
     with pytest.raises(CurvelensError, match="not negative"):
@@ -158,6 +177,12 @@ def test_a_deleted_slide_leaves_the_disk(service, tmp_path):
     service.slides.delete(slide.id)
     assert not on_disk(b"a rare name")
     assert not on_disk(b"JFIF")
+
+
+def test_a_corrected_name_leaves_the_disk(service, tmp_path):
+    slide = service.slides.create([field(1)], SmearOptions(patient="a misspelt name"))
+    service.slides.update(slide.id, SlideDetails(patient="a name that is far longer than the one before it"))
+    assert not any(b"a misspelt name" in path.read_bytes() for path in (tmp_path / "home" / "store").iterdir())
 
 
 def test_two_models_never_mix_on_one_slide(service, tmp_path):

@@ -1,3 +1,4 @@
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from curvelens.serving.slides.results import Lab
 
 app = typer.Typer(help="Labs' own false-alarm rates.", no_args_is_help=True)
+logger = logging.getLogger(__name__)
 
 
 @app.command()
@@ -21,6 +23,9 @@ def fit(
     name: str,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Slides known to be negative, a folder each.")],
     model: str = "malaria",
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the lab's rate even if a slide's verdict is positive.")
+    ] = False,
     as_json: AsJson = False,
     url: Url = None,
     home: Home = None,
@@ -28,14 +33,19 @@ def fit(
     """Measure a lab's false-alarm rate, for `diagnose --lab NAME`. The slides are not kept."""
     from curvelens.serving.smears.results import SmearOptions
 
-    slides, ids = find_slides(paths).photos, list[str]()
+    slides, ids, positive = find_slides(paths).photos, list[str](), list[str]()
     with connect(url, home) as backend, output.progress() as tell, ExitStack() as afterwards:
-        options = SmearOptions(model=choose_model(backend, model))
-        for photos in slides.values():
+        model = choose_model(backend, model)
+        for folder, photos in slides.items():
             tell("Slides", len(ids), len(slides))
-            ids.append(backend.slides.create(photos, options).id)
-            afterwards.callback(backend.slides.delete, ids[-1])
-        lab = backend.labs.fit(name, ids)
+            slide = backend.slides.create(photos, SmearOptions(model=model, name=folder[-200:]))
+            afterwards.callback(backend.slides.delete, slide.id)
+            ids.append(slide.id)
+            if slide.verdict == "positive":
+                positive.append(output.printable(folder))
+        lab = backend.labs.fit(name, ids, replace=overwrite)
+    if positive:
+        logger.warning("These read as positive, and raised the rate. Are they negative? %s", ", ".join(positive))
     output.show(lab, _table([lab]), as_json=as_json)
 
 
