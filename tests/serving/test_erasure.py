@@ -1,10 +1,10 @@
 """What is erased leaves the store's files, and writes never meet checkpoints."""
 
 import random
+import re
 import shutil
 import subprocess
 from contextlib import closing, contextmanager
-from itertools import batched
 from types import SimpleNamespace
 
 import pytest
@@ -27,41 +27,41 @@ from tests.processes import wait_until
 from tests.stores import add_slides
 
 
-def found(secrets, folder):
+def names(chance, count, longest):
+    """Each repeats a word of its own, so that even a part of it is found."""
+    return [f"Zq{chance.getrandbits(48):012x}" * chance.randint(1, longest) for _ in range(count)]
+
+
+def words(text):
+    return set(re.findall(rb"zq[0-9a-f]{12}", text.lower()))
+
+
+def on_disk(folder):
     """Another process reads the files, since closing one of them here would drop SQLite's locks."""
-    files = [path for path in folder.iterdir() if path.suffix != ".unwiped"]
-    content = subprocess.run(["cat", *files], capture_output=True).stdout.lower()
-    return [secret for secret in secrets if secret.lower().encode() in content]
+    return words(subprocess.run(["cat", *folder.iterdir()], capture_output=True).stdout)
 
 
-def names(chance, count):
-    return [f"Zq{chance.getrandbits(48):012x}" + "n" * chance.randrange(40) for _ in range(count)]
-
-
-def enrol(service, seed, labels=60):
-    """Gives the labels, whose items are added in no order, so that pages split everywhere."""
-    chance, vectors = random.Random(seed), on_the_sphere(labels, 10, seed)
-    given = names(chance, labels)
-    items = [VectorItem(vector=vector, label=given[row // 10]) for row, vector in enumerate(vectors)]
-    chance.shuffle(items)
+def enrol(service, count, seed=0):
+    """Gives each item's label by its id."""
+    labels, vectors = names(random.Random(seed), count, 10), on_the_sphere(count, 1)
     service.galleries.create("g", "malaria")
-    service.items.add_vectors("g", items)
-    return given
+    items = [VectorItem(vector=vector, label=label) for vector, label in zip(vectors, labels, strict=True)]
+    return {item.id: label for item, label in zip(service.items.add_vectors("g", items), labels, strict=True)}
 
 
 def rename(transaction, patients):
     with transaction as session:
-        for slide, patient in patients.items():
-            session.execute(update(SlideRow).where(SlideRow.id == str(slide)).values(patient=patient))
+        session.execute(update(SlideRow), [{"id": str(slide), "patient": name} for slide, name in patients.items()])
 
 
-def leave_remnants(database, transaction, seed=0):
-    """Corrects 150 patients' names to longer ones, which moves rows between pages. Gives the old names."""
+def erase_every_name(database, transaction, seed=0):
+    """Deletes most slides, which moves rows between pages, and corrects the rest. By itself, SQLite keeps a few."""
     chance = random.Random(seed)
-    add_slides(database, old := names(chance, 150))
-    for slides in batched(chance.sample(range(len(old)), len(old)), 50, strict=True):
-        rename(transaction(), {slide: "x" * chance.randrange(400) for slide in slides})
-    return old
+    add_slides(database, names(chance, 1500, 50))
+    slides = chance.sample(range(1500), 1500)
+    with transaction() as session:
+        session.execute(delete(SlideRow).where(SlideRow.id.in_(map(str, slides[:1000]))))
+    rename(transaction(), dict.fromkeys(slides[1000:], "Bo"))
 
 
 @pytest.fixture
@@ -72,14 +72,14 @@ def large_tables(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_erased_labels_leave_no_trace_and_the_rest_is_as_it_was(service, seed):
-    labels = enrol(service, seed)
-    gone = random.Random(seed).sample(labels, 45)
-    for label in gone:
-        service.labels.delete("g", label)
-    assert set(found(labels, service.settings.store.parent)) == set(labels) - set(gone)
+    kept, chance = enrol(service, 2000, seed), random.Random(seed)
+    for _ in range(6):
+        service.items.delete("g", gone := chance.sample(list(kept), 300))
+        kept = {item: label for item, label in kept.items() if item not in gone}
+        assert on_disk(service.settings.store.parent) == words("".join(kept.values()).encode())
     assert not service.database().owes_vacuum()
     with service.database().reading() as session:
-        assert len(session.scalars(select(VectorRow.key)).all()) == service.galleries.get("g").size == 150
+        assert len(session.scalars(select(VectorRow.key)).all()) == service.galleries.get("g").size == 200
         run = session.connection().exec_driver_sql
         assert (run("PRAGMA integrity_check").all(), run("PRAGMA foreign_key_check").all()) == ([("ok",)], [])
 
@@ -87,22 +87,23 @@ def test_erased_labels_leave_no_trace_and_the_rest_is_as_it_was(service, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_corrected_names_leave_no_trace(tmp_path, seed):
     with closing(Database(tmp_path / "store")) as database:
-        assert found(leave_remnants(database, database.erasing, seed), tmp_path) == []
+        erase_every_name(database, database.erasing, seed)
+        assert not on_disk(tmp_path)
 
 
 def test_an_erasure_that_fails_changes_nothing_and_leaves_foreign_keys_on(service, monkeypatch):
-    labels, rewrite = enrol(service, 0, 2), remnants._rewrite
+    (label, _), rewrite = enrol(service, 2).values(), remnants._rewrite
     with monkeypatch.context() as patch:
         patch.setattr(remnants, "_rewrite", lambda connection, table: (rewrite(connection, table), 1 / 0))
         with pytest.raises(ZeroDivisionError):
-            service.labels.delete("g", labels[0])
-    assert service.labels.delete("g", labels[0]) == 10
+            service.labels.delete("g", label)
+    assert service.labels.delete("g", label) == 1
     with service.database().reading() as session:
-        assert len(session.scalars(select(VectorRow.key)).all()) == 10
+        assert len(session.scalars(select(VectorRow.key)).all()) == 1
 
 
 def test_a_name_is_corrected_at_once_beside_large_tables(service, monkeypatch):
-    enrol(service, 0)
+    enrol(service, 200)
     add_slides(database := service.database(), ["Ada"])
     monkeypatch.setattr(remnants, "_MOST_TABLE_BYTES", 10_000)
     rename(database.erasing(), {0: "Bo"})
@@ -117,9 +118,9 @@ def test_large_tables_share_one_vacuum_which_closing_makes(tmp_path, large_table
     vacuums, vacuum = [], remnants.vacuum
     monkeypatch.setattr(remnants, "vacuum", lambda connection: vacuums.append(vacuum(connection)))
     with closing(Database(tmp_path / "store")) as database:
-        old = leave_remnants(database, database.erasing)
+        erase_every_name(database, database.erasing)
         assert (database.owes_vacuum(), vacuums) == (True, [])
-    assert (found(old, tmp_path), len(vacuums)) == ([], 1)
+    assert (on_disk(tmp_path), len(vacuums)) == (set(), 1)
 
 
 @pytest.mark.parametrize("by", ["server", "doctor"])
@@ -127,7 +128,7 @@ def test_a_vacuum_stays_owed_until_it_is_made(tmp_path, large_tables, monkeypatc
     monkeypatch.setattr(sqlite, "_MOST_BYTES_AT_CLOSE", 0)
     settings = Settings(home=tmp_path)
     with closing(Database(settings.store)) as database, caplog.at_level("INFO", sqlite.logger.name):
-        old = leave_remnants(database, database.erasing)
+        erase_every_name(database, database.erasing)
         database.close()
     assert "doctor --vacuum" in caplog.text
     if by == "doctor":
@@ -136,7 +137,7 @@ def test_a_vacuum_stays_owed_until_it_is_made(tmp_path, large_tables, monkeypatc
     else:
         with Service(settings, serving=True) as service:
             wait_until(lambda: not service.database().owes_vacuum())
-    assert found(old, settings.store.parent) == []
+    assert not on_disk(settings.store.parent)
 
 
 def test_a_server_puts_a_vacuum_off_by_the_stores_size(tmp_path, large_tables, monkeypatch):
@@ -152,42 +153,48 @@ def test_a_server_puts_a_vacuum_off_by_the_stores_size(tmp_path, large_tables, m
 
 
 def test_a_vacuum_that_lacks_room_or_is_cancelled_stays_owed(service, large_tables, monkeypatch):
-    service.labels.delete("g", enrol(service, 0, 2)[0])
+    service.items.delete("g", [min(enrol(service, 2))])
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
         with pytest.raises(StoreError, match="free disk"):
             service.database().finish_erasing()
     monkeypatch.setattr(sqlite, "_STEPS_BETWEEN_LOOKS", 1)
     service.database().finish_erasing(lambda: True)
-    assert (service.database().owes_vacuum(), service.galleries.get("g").size) == (True, 10)
+    assert (service.database().owes_vacuum(), service.galleries.get("g").size) == (True, 1)
 
 
 def test_the_remnants_of_an_earlier_release_are_in_no_backup_and_a_server_removes_them(service, tmp_path):
     database, folder = service.database(), service.settings.store.parent
-    old = leave_remnants(database, database.writing)
+    erase_every_name(database, database.writing)
     with database.writing() as session:
         session.connection().exec_driver_sql("PRAGMA user_version = 0")
-    old += enrol(service, 0, 2)
-    with database.writing() as session:  # An erasure that was cut off.
-        session.execute(update(GalleryRow).values(name=None))
-    (tmp_path / "backups").mkdir()
-    write_backup(database, service.catalogue, tmp_path / "backups" / "backup", silently)
-    assert found(old, folder)
-    assert found(old, tmp_path / "backups") == []
+    database.close()
+    assert on_disk(folder)
+    write_backup(database, service.catalogue, tmp_path / "backup", silently)
+    assert not words((tmp_path / "backup").read_bytes())
     with Service(service.settings, serving=True):
-        wait_until(lambda: not found(old, folder))
+        wait_until(lambda: not database.owes_vacuum())
+    assert not on_disk(folder)
+
+
+def test_a_gallery_whose_erasure_was_cut_off_is_in_no_backup(service, tmp_path):
+    enrol(service, 2)
+    with service.database().writing() as session:
+        session.execute(update(GalleryRow).values(name=None))
+    write_backup(service.database(), service.catalogue, tmp_path / "backup", silently)
+    assert not words((tmp_path / "backup").read_bytes())
 
 
 def test_any_process_wipes_the_log_that_a_reader_held_back(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_SECONDS_FOR_READERS", 0)
     with closing(Database(tmp_path / "store")) as first, closing(Database(tmp_path / "store")) as second:
-        add_slides(first, ["Zebedee"])
+        add_slides(first, names(random.Random(0), 1, 1))
         with second.reading() as held:
             held.scalar(select(SlideRow.id))
             rename(first.erasing(), {0: "Bo"})
-        assert found(["Zebedee"], tmp_path)
+        assert on_disk(tmp_path)
         second.finish_erasing()
-        assert not found(["Zebedee"], tmp_path)
+        assert not on_disk(tmp_path)
 
 
 def is_held(lock):
