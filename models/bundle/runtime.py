@@ -3,6 +3,8 @@
 import logging
 import os
 import tempfile
+import threading
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
@@ -25,6 +27,9 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _REFERENCE_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.01
 # cuDNN would try every algorithm again for each size of batch.
 _PROVIDER_OPTIONS: dict[str, dict[str, str]] = {CPU: {}, CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}}
+_CHECK_THE_DRIVER = "Check the driver with `nvidia-smi`."
+
+_fell_back = threading.Event()
 
 logger = logging.getLogger(__name__)
 
@@ -46,21 +51,40 @@ class Session:
     ) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 3
+        options.log_severity_level = 3 if provider == CPU else 4  # A GPU's failure is raised too, and logged once.
         options.enable_mem_pattern = False  # Batch and field sizes vary, and each shape would keep its own plan.
         if optimised_to:
             options.optimized_model_filepath = str(optimised_to)
         self.path, self._bound = path, bound
         self.precision = "float16" if half else "float32"
         asked = [(provider, _PROVIDER_OPTIONS[provider])]
-        self._session = onnxruntime.InferenceSession(_halved(path) if half else path, options, providers=asked)
+        graph = _halved(path) if half else path
+        # Its own fallback prints to standard output, and ignores --device cuda.
+        self._session = onnxruntime.InferenceSession(graph, options, providers=asked, enable_fallback=0)
         self._session.disable_fallback()
         self.provider = str(self._session.get_providers()[0])
         """The provider really in use: ONNX Runtime falls back to the CPU with no more than a log line."""
         self._input = self._session.get_inputs()[0].name
         self._names = [output.name for output in self._session.get_outputs()]
+        self.fallback: Callable[[Exception], Session] | None = None
+        """Gives the session that takes over for good if a run fails."""
+        self._successor: Session | None = None
 
     def run(self, batch: Batch) -> Outputs:
+        if self._successor:
+            return self._successor.run(batch)
+        try:
+            return self._run(batch)
+        except Exception as error:  # A driver's failures have no common type.
+            if self.fallback is None:
+                raise
+            successor = self._successor or self.fallback(error)
+        outputs = successor.run(batch)  # If this fails too, the batch was at fault, and the device stays.
+        self._successor = successor
+        self.path, self.provider, self.precision = successor.path, successor.provider, successor.precision
+        return outputs
+
+    def _run(self, batch: Batch) -> Outputs:
         outputs = self._run_bound(batch) if self._bound else self._session.run(self._names, {self._input: batch})
         return dict(zip(self._names, outputs, strict=True))
 
@@ -78,13 +102,27 @@ def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> 
     """The fastest of a network's graphs that gives the reference answer on this machine."""
     with np.load(bundle.path(files.reference)) as archive:
         reference = dict(archive)
-    if gpu := _cuda_session(bundle.path(files.float_graph), device):
-        if half := half_session(gpu.path, CUDA, reference):
-            return half
-        if _agrees(gpu, reference, "float"):
-            return gpu
-    if device == "cuda":
-        raise DeviceError(f"The model {bundle.name} gives wrong answers on this GPU. Use --device cpu.")
+    if device == "cpu" or (device == "auto" and CUDA not in providers()):
+        return _cpu_session(bundle, files, reference)
+
+    def instead(error: Exception) -> Session:
+        why = error.message if isinstance(error, DeviceError) else _why_it_failed(error)
+        if device == "cuda":
+            raise DeviceError(f"CUDA was asked for, but {why} Or use --device cpu.") from error
+        if not _fell_back.is_set():  # Every model meets the same fault, and one line says it.
+            _fell_back.set()
+            logger.warning("The CPU is used in place of CUDA, since %s", why)
+        return _cpu_session(bundle, files, reference)
+
+    try:
+        session = _cuda_session(bundle.path(files.float_graph), reference)
+    except Exception as error:  # A driver's failures have no common type.
+        return instead(error)
+    session.fallback = instead  # A full batch may need memory that the reference did not.
+    return session
+
+
+def _cpu_session(bundle: Bundle, files: GraphFiles, reference: Reference) -> Session:
     if files.int8_graph:
         if _agrees(session := Session(bundle.path(files.int8_graph)), reference, "int8"):
             session.precision = "int8"
@@ -114,19 +152,21 @@ def _halved(path: Path) -> bytes:
         return in_half_precision(folded)
 
 
-def _cuda_session(path: Path, device: Device) -> Session | None:
-    if device == "cpu":
-        return None
-    if CUDA in providers():
-        onnxruntime.preload_dlls()
-        try:
-            if (session := Session(path, CUDA, bound=True)).provider == CUDA:
-                return session
-        except Exception as error:  # A driver's failures have no common type.
-            logger.warning("CUDA did not start: %s", error)
-    if device == "cuda":
-        raise DeviceError(f"CUDA was asked for, but {_why_no_cuda()}")
-    return None
+def _cuda_session(path: Path, reference: Reference) -> Session:
+    """A session that has run on the GPU: a missing cuDNN, or a GPU too old for the build, shows only at a run."""
+    if CUDA not in providers():
+        raise DeviceError(_why_no_cuda())
+    onnxruntime.preload_dlls()
+    if (session := Session(path, CUDA, bound=True)).provider != CUDA:
+        raise DeviceError(_why_no_cuda())
+    if not _agrees(session, reference, "float"):
+        raise DeviceError(f"a model gives wrong answers on this GPU. {_CHECK_THE_DRIVER}")
+    return half_session(path, CUDA, reference) or session
+
+
+def _why_it_failed(error: Exception) -> str:
+    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+    return f"ONNX Runtime could not run on it ({cause}). {_CHECK_THE_DRIVER}"
 
 
 def providers() -> list[str]:
@@ -140,7 +180,7 @@ def _why_no_cuda() -> str:
         return "only the CPU build of ONNX Runtime is installed. Run `make gpu`."
     if "onnxruntime" in builds:
         return "onnxruntime and onnxruntime-gpu are both installed, and they clash. Run `make gpu`."
-    return "ONNX Runtime could not start it. Check the driver with `nvidia-smi`."
+    return f"ONNX Runtime could not start it. {_CHECK_THE_DRIVER}"
 
 
 def _agrees(session: Session, reference: Reference, precision: str, tolerance: float = _REFERENCE_TOLERANCE) -> bool:

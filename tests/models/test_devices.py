@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from curvelens.models.bundle import runtime
 from curvelens.models.bundle.backbones import Backbones
 from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle
+from curvelens.models.errors import DeviceError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.images.decode import load_pixels
 from curvelens.serving.galleries.index.exact import ExactIndex
@@ -34,6 +37,68 @@ def test_half_precision_with_bound_tensors_passes_its_gate_and_no_other(name, pr
     if name == "malaria":
         reference["float.embedding"] *= 1.03
         assert runtime.half_session(graph, provider, reference) is None
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """A CUDA that runs on the CPU, and has the fault that `gpu.fault` names."""
+    gpu, real = SimpleNamespace(fault=None), runtime.onnxruntime.InferenceSession
+
+    class OnCuda(real):
+        def __init__(self, graph, options, **_):
+            if gpu.fault == "start":
+                raise RuntimeError("CUDA failure 35: the driver is too old\nat some line")
+            super().__init__(graph, options, providers=[runtime.CPU])
+
+        def get_providers(self):
+            return [runtime.CPU if gpu.fault == "silent" else runtime.CUDA]
+
+    def run_bound(session, batch):
+        if gpu.fault == "run":
+            raise RuntimeError("CUDA failure 209: no kernel image\nat some line")
+        return [each * (1 + (gpu.fault == "wrong")) for each in session._session.run(None, {session._input: batch})]
+
+    def open_on(graph, options, providers, **more):
+        return (OnCuda if providers[0][0] == runtime.CUDA else real)(graph, options, providers=providers, **more)
+
+    monkeypatch.setattr(runtime, "providers", lambda: [runtime.CUDA, runtime.CPU])
+    monkeypatch.setattr(runtime, "_fell_back", threading.Event())
+    monkeypatch.setattr(runtime.onnxruntime, "InferenceSession", open_on)
+    monkeypatch.setattr(runtime.onnxruntime, "preload_dlls", lambda: None)
+    monkeypatch.setattr(runtime.Session, "_run_bound", run_bound)
+    monkeypatch.setattr(runtime, "half_session", lambda *_: None)
+    return gpu
+
+
+def malaria_on(device):
+    bundle = Bundle.open(BUILT_IN / "malaria")
+    return runtime.open_session(bundle, bundle.manifest.encoder, device)
+
+
+def lines_about_cuda(caplog):
+    return [line for line in caplog.messages if "CUDA" in line]
+
+
+@pytest.mark.parametrize("fault", ["start", "silent", "run", "wrong"])
+def test_a_gpu_that_fails_is_one_line_and_the_cpu_unless_it_was_asked_for(gpu, fault, caplog):
+    gpu.fault = fault
+    assert [malaria_on("auto").provider for _ in range(2)] == [runtime.CPU] * 2
+    (line,) = lines_about_cuda(caplog)
+    assert "\n" not in line
+    with pytest.raises(DeviceError, match=r"^CUDA was asked for.*--device cpu\.$"):
+        malaria_on("cuda")
+
+
+def test_a_gpu_that_fails_later_hands_over_to_the_cpu_unless_it_was_asked_for(gpu, caplog):
+    either, strict, on_cpu = map(malaria_on, ("auto", "cuda", "cpu"))
+    pixels = np.load(BUILT_IN / "malaria" / "encoder.reference.npz")["pixels"]
+    assert (either.provider, lines_about_cuda(caplog)) == (runtime.CUDA, [])
+    gpu.fault = "run"
+    for _ in range(2):
+        assert np.array_equal(either.run(pixels)["embedding"], on_cpu.run(pixels)["embedding"])
+    assert (either.provider, either.precision, len(lines_about_cuda(caplog))) == (runtime.CPU, on_cpu.precision, 1)
+    with pytest.raises(DeviceError, match="no kernel image"):
+        strict.run(pixels)
 
 
 @pytest.mark.parametrize("k", [10, 2_500])
