@@ -25,7 +25,8 @@ ENV PATH=/opt/curvelens/bin:$PATH \
     CURVELENS_HOME=/data \
     CURVELENS_HOST=0.0.0.0 \
     CURVELENS_BROWSER=0 \
-    HF_HOME=/data/hub
+    HF_HOME=/data/hub \
+    SQLITE_TMPDIR=/data
 USER 10001
 WORKDIR /data
 VOLUME /data

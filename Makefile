@@ -48,21 +48,22 @@ gpu: $(VENV)/base.done
 	@scripts/use-gpu $(BIN)/python
 	touch $(VENV)/gpu.chosen
 
-# Installing curvelens brings the CPU build back.
-KEEP_GPU = @if [ -e $(VENV)/gpu.chosen ]; then scripts/use-gpu $(BIN)/python; fi
+# Installing curvelens brings the CPU builds back, so a step is done only once they have gone again.
+KEEP_GPU = @if [ -e $(VENV)/gpu.chosen ]; then scripts/use-gpu $(BIN)/python || \
+	{ echo "To go on with the CPU builds, delete $(VENV)." >&2; exit 1; }; fi
 
 $(VENV)/base.done: pyproject.toml constraints.txt .python-version
 	@scripts/make-venv $(VENV)
 	$(INSTALL) --editable .
-	touch $@
 	$(KEEP_GPU)
+	touch $@
 
 $(VENV)/train.done: $(VENV)/base.done
 	$(INSTALL) --editable '.[train]'
-	touch $@
 	$(KEEP_GPU)
+	touch $@
 
 $(VENV)/dev.done: $(VENV)/train.done
 	$(INSTALL) --editable '.[cluster]' --group dev
-	touch $@
 	$(KEEP_GPU)
+	touch $@

@@ -26,6 +26,8 @@ services:
       POSTGRES_USER: curvelens
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Put POSTGRES_PASSWORD into .env}
     volumes:
+      # Keep this name and this path, and set no PGDATA. The image then refuses to start on the data of an older
+      # PostgreSQL, where it would otherwise make an empty database. See "Docker" in docs/deployment.md.
       - database:/var/lib/postgresql
     healthcheck:
       test: [CMD, pg_isready, --host=127.0.0.1, --username=curvelens]

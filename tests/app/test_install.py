@@ -40,8 +40,9 @@ def test_an_installed_copy_works_without_torch(outside, way):
     if way == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", "dist", "repository", cwd=outside)
         (package,) = outside.glob("dist/*.whl")
+    wheels_only = ("--only-binary", ":all:", "--constraint", ROOT / "constraints.txt")
     run(programs / "pip", "uninstall", "--yes", "curvelens", cwd=outside)
-    run(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package, cwd=outside)
+    run(programs / "pip", "install", "--no-compile", *wheels_only, package, cwd=outside)
 
     assert "torch" not in run(programs / "pip", "list", cwd=outside)
     answer = json.loads(run(programs / "curvelens", "classify", "malaria", "cell.png", "--json", cwd=outside))
