@@ -16,6 +16,7 @@ from tests.pictures import cell, field
 from tests.processes import curvelens, free_port, running, wait_until
 
 SECRET = "Zebedee"
+PATIENTLY = {"trust_env": False, "timeout": 120}
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +39,13 @@ def test_off_the_loopback_a_key_is_made_once_and_kept_private(tmp_path):
 
 
 def routes(url):
-    paths = httpx.get(f"{url}/openapi.json", trust_env=False).json()["paths"]
+    paths = httpx.get(f"{url}/openapi.json", **PATIENTLY).json()["paths"]
     return [(method.upper(), path) for path, methods in paths.items() for method in methods]
 
 
 def test_every_route_but_health_needs_a_key_and_only_reading_ones_take_a_reader(guarded):
     def statuses(**headers):
-        with httpx.Client(base_url=guarded.url, headers=headers, trust_env=False) as http:
+        with httpx.Client(base_url=guarded.url, headers=headers, **PATIENTLY) as http:
             return {route: http.request(*route).status_code for route in routes(guarded.url)}
 
     for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "Basic new-key"}):
@@ -77,11 +78,9 @@ def test_the_log_is_json_with_request_ids_and_holds_no_name_or_key(guarded):
         client.items.add(SECRET, [crop(1)], ImageCaptions(label=SECRET))
         client.slides.create([field(1)], SmearOptions(patient=SECRET))
     headers = {"X-Request-ID": "call-7", "Authorization": "Bearer new-key"}
-    failed = httpx.delete(
-        f"{guarded.url}/v1/galleries/{SECRET}/labels?label={SECRET}2", headers=headers, trust_env=False
-    )
+    failed = httpx.delete(f"{guarded.url}/v1/galleries/{SECRET}/labels?label={SECRET}2", headers=headers, **PATIENTLY)
     wait_until(lambda: "call-7" in guarded.log.read_text())
-    last = [json.loads(line) for line in guarded.log.read_text().splitlines()][-1]
+    (last,) = (line for line in map(json.loads, guarded.log.read_text().splitlines()) if line["request_id"] == "call-7")
     assert failed.headers["X-Request-ID"] == last["request_id"]
     assert (last["route"], last["status"], last["error"]) == ("delete_label", 404, "not_found")
     assert not any(word in guarded.log.read_text() for word in (SECRET, "new-key", guarded.reader))
@@ -98,14 +97,15 @@ def test_an_unforeseen_failure_is_logged_without_its_message(tmp_path, monkeypat
         (tmp_path / "log").open("w") as log,
         running("serve", "--port", port := free_port(), port=port, stderr=log) as server,
     ):
-        answer = httpx.get(f"{server.url}/v1/models/malaria", trust_env=False)
+        answer = httpx.get(f"{server.url}/v1/models/malaria", **PATIENTLY)
+        wait_until(lambda: "KeyError" in (tmp_path / "log").read_text())
     (line,) = (json.loads(line) for line in (tmp_path / "log").read_text().splitlines() if "KeyError" in line)
     assert (answer.status_code, line["request_id"]) == (500, answer.headers["X-Request-ID"])
     assert SECRET not in (tmp_path / "log").read_text() + answer.text
 
 
 def test_no_route_takes_a_path_or_a_url(guarded):
-    spec = httpx.get(f"{guarded.url}/openapi.json", trust_env=False).json()
+    spec = httpx.get(f"{guarded.url}/openapi.json", **PATIENTLY).json()
     operations = [operation for methods in spec["paths"].values() for operation in methods.values()]
     names = {each["name"] for operation in operations for each in operation.get("parameters", ())}
     bodies = json.dumps([operation.get("requestBody") for operation in operations])

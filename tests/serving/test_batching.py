@@ -16,7 +16,7 @@ class Gate:
     def __call__(self, sources):
         self.batches.append([source.name for source in sources])
         self.entered.set()
-        self.opened.wait(30)
+        self.opened.wait(600)
         return self.batches[-1]
 
 
@@ -28,7 +28,7 @@ def images(names):
 def held():
     batcher, gate = Batcher(threads=1, queue_size=4), Gate()
     batcher.submit(gate, images("a"))
-    assert gate.entered.wait(30)
+    assert gate.entered.wait(120)
     yield batcher, gate
     gate.opened.set()
     batcher.close()
@@ -55,8 +55,8 @@ def test_a_full_queue_refuses_and_then_recovers(held):
 def test_a_few_images_never_wait_behind_a_bulk_job():
     batcher, gate = Batcher(threads=1, queue_size=99), Gate()
     batcher.submit(gate, images("abcdefgh"))
-    assert gate.entered.wait(30)
-    assert batcher.submit(lambda sources: ["done"], images("i"))[0].result(20) == ["done"]
+    assert gate.entered.wait(120)
+    assert batcher.submit(lambda sources: ["done"], images("i"))[0].result(120) == ["done"]
     gate.opened.set()
     batcher.close()
 

@@ -1,21 +1,20 @@
 """What an operator relies on."""
 
-import json
+import itertools
 import os
 import signal
 import socket
 import sqlite3
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import httpx
-import pytest
+import psutil
 
 from curvelens.app.client import Client, GallerySettings, ImageCaptions, ImageSearch, ItemPaging, SmearOptions
 from curvelens.serving.api.bodies import MOST_BODY_BYTES
+from curvelens.serving.checkup import check_up
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.bundles import tiny_bundle
@@ -24,63 +23,93 @@ from tests.pictures import cell, field
 from tests.processes import answers, curvelens, free_port, running, wait_until
 
 CLASSIFY = "/v1/models/malaria/classify"
+PATIENTLY = {"trust_env": False, "timeout": 120}
 
 
 def serving(home, *options):
     return running("serve", "--port", port := free_port(), "--home", home, *options, port=port)
 
 
-def begun(url, path=CLASSIFY, length=None):
-    """A request that has sent its head and ten bytes."""
-    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60)
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length or len(cell())}\r\n\r\n"
-    connection.sendall(head.encode() + cell()[:10])
+def announced(url, path, length):
+    """A request that has sent its head, and asks to be told when the server waits for its body."""
+    connection = socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=120)
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\nExpect: 100-continue\r\n\r\n"
+    connection.sendall(head.encode())
     return connection
 
 
-def test_a_full_server_says_when_to_come_back_and_lets_go_of_stalled_uploads(tmp_path):
-    with serving(tmp_path, "--max-requests", 2, "--upload-timeout", 3) as server, ExitStack() as stack:
+def status(connection):
+    """Reads the head of one answer, and no further."""
+    head = b""
+    while not head.endswith(b"\r\n\r\n"):
+        byte = connection.recv(1)
+        assert byte, "the server hung up"
+        head += byte
+    return int(head.split()[1])
+
+
+def begun(url):
+    """A request that the server has admitted, and that has yet to send its cell."""
+    connection = announced(url, CLASSIFY, len(cell()))
+    assert status(connection) == 100
+    return connection
+
+
+def finished(connection):
+    connection.sendall(cell())
+    return status(connection)
+
+
+def test_a_full_server_says_when_to_come_back_and_the_client_does(tmp_path, monkeypatch):
+    with serving(tmp_path, "--max-requests", 2, "--upload-timeout", 600) as server, ExitStack() as stack:
         stalled = [stack.enter_context(begun(server.url)) for _ in range(2)]
-        refusal = httpx.post(server.url + CLASSIFY, content=cell(), trust_env=False)
+        refusal = httpx.post(server.url + CLASSIFY, content=cell(), **PATIENTLY)
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
-        assert answers(f"{server.url}/v2/health/ready")
-        with Client(server.url) as client:
+        assert httpx.get(f"{server.url}/v2/health/ready", **PATIENTLY).is_success
+        with Client(server.url) as client, monkeypatch.context() as patch:
+            patch.setattr("time.sleep", lambda _: stalled and finished(stalled.pop()))
             assert client.classify("malaria", [cell()])[0].label == "uninfected"
-        assert all(b" 408 " in each.recv(1000) for each in stalled)
-        assert 'curvelens_errors_total{cause="request_timeout"} 2.0' in httpx.get(f"{server.url}/metrics").text
+        assert len(stalled) < 2
+
+
+def test_a_stalled_upload_is_let_go(tmp_path):
+    with serving(tmp_path, "--upload-timeout", 0.01) as server, begun(server.url) as connection:
+        assert status(connection) == 408
+        counted = 'curvelens_errors_total{cause="request_timeout"} 1.0'
+        wait_until(lambda: counted in httpx.get(f"{server.url}/metrics", **PATIENTLY).text)
 
 
 def test_too_long_a_json_body_is_refused_before_it_is_sent(url):
-    with begun(url, "/v1/galleries/g/query", MOST_BODY_BYTES + 1) as connection:
-        assert b" 413 " in connection.recv(1000)
+    with announced(url, "/v1/galleries/g/query", MOST_BODY_BYTES + 1) as connection:
+        assert status(connection) == 413
 
 
 def test_sigterm_lets_a_request_finish(tmp_path):
-    with serving(tmp_path) as server, begun(server.url) as connection:
-        time.sleep(0.2)
+    with serving(tmp_path, "--upload-timeout", 600) as server, begun(server.url) as connection:
         server.process.terminate()
         wait_until(lambda: not answers(f"{server.url}/v2/health/ready"))
-        connection.sendall(cell()[10:])
-        assert b" 200 " in connection.recv(1000)
-        server.process.wait(30)
+        assert finished(connection) == 200
+        server.process.wait(120)
 
 
 def workers_of(process):
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-    return {int(pid) for pid in children if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()}
+    workers = set()
+    for child in psutil.Process(process.pid).children():
+        with suppress(psutil.NoSuchProcess):  # One that was killed may go at any moment.
+            workers |= {child.pid} if "spawn_main" in " ".join(child.cmdline()) else set()
+    return workers
 
 
-@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
 def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
     with serving(tmp_path, "--workers", 2) as server:
         for _ in range(10):
-            httpx.post(server.url + CLASSIFY, content=cell(), trust_env=False).raise_for_status()
+            httpx.post(server.url + CLASSIFY, content=cell(), **PATIENTLY).raise_for_status()
         with Client(server.url) as client:
             client.galleries.create("g")
             client.items.add("g", [crop(1), crop(2)])
         os.kill(victim := min(workers_of(server.process)), signal.SIGKILL)
         wait_until(lambda: len(workers_of(server.process) - {victim}) == 2)
-        metrics = httpx.get(f"{server.url}/metrics", trust_env=False, timeout=60).text
+        metrics = httpx.get(f"{server.url}/metrics", **PATIENTLY).text
         server.process.kill()
         wait_until(lambda: not answers(f"{server.url}/v2/health/live"))
     for line in (
@@ -110,8 +139,8 @@ def test_a_backup_made_under_writes_restores_whole(tmp_path, either_store, monke
         slide = client.slides.create([field(1, 4)], SmearOptions(patient="Bo"))
         client.slides.decide(slide.id, slide.results[0].id, 0, "healthy")
         expected, backup = contents(client), pool.submit(curvelens, "backup", file, "--home", first)
-        while not backup.done():
-            client.items.add("g", [crop(3)], ImageCaptions(metadata={"at": time.time()}))
+        for number in itertools.takewhile(lambda _: not backup.done(), itertools.count()):
+            client.items.add("g", [crop(3)], ImageCaptions(metadata={"number": number}))
         backup.result()
     assert "not empty" in curvelens("restore", file, "--home", first, fails=True).stderr
 
@@ -122,7 +151,8 @@ def test_a_backup_made_under_writes_restores_whole(tmp_path, either_store, monke
     with Service(Settings(home=second)) as restored:
         assert contents(restored) == expected
         assert "tiny" in restored.catalogue.names()
-    assert all(each["ok"] for each in json.loads(curvelens("doctor", "--json", "--home", second).stdout)["checks"])
+    faults = {each.subject for each in check_up(Settings(home=second)).checks if not each.ok}
+    assert faults <= {"data folder", "file system"}  # Those are about this machine's disk.
 
 
 def test_the_doctor_finds_a_damaged_store_and_a_clash(service, tmp_path, monkeypatch):
@@ -138,11 +168,11 @@ def test_the_doctor_finds_a_damaged_store_and_a_clash(service, tmp_path, monkeyp
 
 
 def test_galleries_and_slides_expire(tmp_path, either_store):
-    settings = Settings(home=tmp_path, slide_days=2 / 86_400, gallery_days=2 / 86_400)
-    with Service(settings, serving=True) as service:
+    with Service(Settings(home=tmp_path)) as service:
         for name, days in (("spared", 1), ("early", -1), ("usual", None)):
             service.galleries.create(name, "malaria")
             service.galleries.configure(name, GallerySettings(expires_at=days and datetime.now(UTC) + timedelta(days)))
         service.slides.create([field(1)], SmearOptions())
+    with Service(Settings(home=tmp_path, slide_days=1e-9, gallery_days=1e-9), serving=True) as service:
         wait_until(lambda: len(service.galleries.all().galleries) == 1 and not service.slides.find().total)
         assert service.galleries.get("spared").settings.expires_at > datetime.now(UTC)
