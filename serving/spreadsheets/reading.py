@@ -30,8 +30,10 @@ class Row:
     where: str
     cells: Mapping[str, str]
     separator: str
-    rest: Mapping[str, str]
-    """The cells of columns that were not asked for, by their headings."""
+    headings: Mapping[str, str]
+    """The heading that each column of `cells` has in the file."""
+    by_heading: Mapping[str, str]
+    """Every cell, also those of columns that were not asked for."""
 
     def __getitem__(self, column: str) -> str:
         if not self.cells.get(column):
@@ -70,9 +72,10 @@ def parse_table(name: str, content: bytes, required: Columns, optional: Columns)
         if not headers:
             raise DataError(f"{name} needs a header row with the columns {', '.join(required)}.")
         _, above, separator, header, places = max(headers, key=lambda found: found[:2])
-        others = {title: at for at, title in enumerate(header) if title and at not in places.values()}
+        headings = {column: header[at] for column, at in places.items()}
+        titled = {title: at for at, title in enumerate(header) if title}
         return [
-            Row(f"{name}, line {line}", _cells(row, places), separator, _cells(row, others))
+            Row(f"{name}, line {line}", _cells(row, places), separator, headings, _cells(row, titled))
             for line, row in _lines(text, separator)
             if line > -above and any(row)
         ]
@@ -114,4 +117,4 @@ def _find_columns(header: list[str], columns: Columns) -> dict[str, int]:
 
 
 def _bare(title: str) -> str:
-    return re.sub(r"[\s_-]", "", title.casefold())
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", title).casefold())

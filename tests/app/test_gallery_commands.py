@@ -43,6 +43,20 @@ def test_a_folder_is_loaded_searched_corrected_moved_and_erased(tmp_path, url, r
     assert json.loads(gallery("list", "hall", "--label", "0004", "--json").stdout)["total"] == 4
 
 
+def test_a_shells_star_loads_like_the_folder_and_a_set_of_classes_has_no_cameras(tmp_path):
+    home, photos = ("--home", tmp_path / "home"), tmp_path / "photos"
+    write_people(photos, range(2), range(2), "kind {who}/c{camera}.jpg")
+    write_people(photos, [5], [0], "loose.jpg")
+    (photos / "prices.csv").write_text("product,price\ntea,3\n")
+    for model, metadata in (("reid", {"camera": 1}), ("malaria", {})):
+        curvelens("gallery", "create", model, "--model", model, *home)
+        told = curvelens("gallery", "add", model, *photos.iterdir(), *home).stdout
+        assert told.startswith("Added 5. With no label: 1. Passed over prices.csv.")
+        listed = json.loads(curvelens("gallery", "list", model, "--label", "kind 1", "--json", *home).stdout)["items"]
+        assert (len(listed), listed[0]["name"], listed[0]["metadata"]) == (2, "kind 1/c1.jpg", metadata)
+    assert "Added 0. There already: 5." in curvelens("gallery", "add", model, photos, *home).stdout
+
+
 def test_vectors_come_from_numpy_files(tmp_path):
     home, vectors = ("--home", tmp_path / "home"), clustered(20, 1)
     np.save(tmp_path / "all.npy", vectors)

@@ -1,17 +1,23 @@
-from pathlib import PurePath, PurePosixPath
-
 import pytest
 
 from curvelens.app import loading
 from curvelens.models.errors import DataError, ImageError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.galleries.file_names import read_names
+from curvelens.serving.galleries.results import Addition
 
 CLEAN = "path,label,camera,time,height\nx/a.jpg,Zoë,3,2027-01-04T13:05:00,1.8\nb.jpg,007,12,2027-01-13T09:00:00,2\n"
 
 
+def upload(*names, people=True, **tables):
+    files = [ImageSource.from_bytes(name.encode(), name) for name in names]
+    files += [ImageSource.from_bytes(content, f"{stem}.csv") for stem, content in tables.items()]
+    return loading.from_upload(files, people=people)
+
+
 def read(text, encoding="utf-8"):
-    entries = loading.from_table("people.csv", text.encode(encoding), lambda path: ImageSource.from_bytes(b""))
+    entries, notes = upload("a.jpg", table=text.encode(encoding))
+    if notes:
+        raise DataError(notes[0])
     return [(image.name, caption.label, caption.metadata) for image, caption in entries]
 
 
@@ -66,37 +72,40 @@ def test_a_doubtful_table_is_refused_by_its_cause(text, cause):
         read(text)
 
 
-@pytest.mark.parametrize(
-    ("names", "expected"),
-    [
-        (["0002_c1s1_000451_03.jpg", "0000_c6s1_1_1.jpg", "-1_c3s2_1_1.jpg"], [("0002", 1), (None, 6), (None, 3)]),
-        (["all/0002_c1s1_1_0.jpg", "all/0003_c2s1_1_0.jpg"], [("0002", 1), ("0003", 2)]),
-        (["Ada/0002_c1s1_1_0.jpg", "Bo/0001_c2.jpg", "Bo/0002_c2.jpg"], [("Ada", 1), ("Bo", 2), ("Bo", 2)]),
-        (["cam 2/Ada/1.jpg", "Ada/Camera_3/1.jpg", "c4/pic5.jpg"], [("Ada", 2), ("Ada", 3), ("c4", None)]),
-        (["IMG_0001.JPG", "20270104_cam3.png"], [(None, None), (None, 3)]),
-    ],
-)
-def test_people_and_cameras_are_read_from_paths(names, expected):
-    assert [seen[:2] for seen in read_names(list(map(PurePath, names)))] == expected
-
-
 def test_times_are_read_from_names():
     names = ["cam3_2027-01-04_13-05-22.jpg", "IMG_20270104_130522.jpg", "20270104T130522.png", "20279999999999.jpg"]
-    assert [str(seen.time) for seen in read_names(list(map(PurePath, names)))] == ["2027-01-04 13:05:22"] * 3 + ["None"]
+    times = [caption.metadata.get("time") for _, caption in upload(*names).entries]
+    assert times == ["2027-01-04T13:05:22"] * 3 + [None]
 
 
 def test_a_table_that_came_with_its_images_never_takes_one_persons_file_for_anothers():
     sent = ["all/Ada/1.jpg", "all/Bo/1.jpg", "all/Bo/[2].jpg", "all/Thumbs.db", "all/.git/x"]
-    images = loading.in_folder([ImageSource.from_bytes(name.encode(), name) for name in sent])
-    find = loading.finder(images)
-    assert len(images) == 3
-    assert [find(PurePosixPath(path)).read() for path in ("C:/all/Bo/1.jpg", "[2].jpg")] == [
+    table = b"path\nC:/all/Bo/1.jpg\n[2].jpg\n1.jpg\nCy/1.jpg\nAda/[2].jpg"
+    first, second, *missing, unlisted = (image for image, _ in upload(*sent, table=table).entries)
+    assert [image.read() for image in (first, second, unlisted)] == [
         b"all/Bo/1.jpg",
         b"all/Bo/[2].jpg",
+        b"all/Ada/1.jpg",
     ]
-    for path in ("1.jpg", "Cy/1.jpg", "Ada/[2].jpg"):
+    assert len(missing) == 3
+    for image in missing:
         with pytest.raises(ImageError, match="of the files sent"):
-            find(PurePosixPath(path)).read()
+            image.read()
+
+
+def test_a_group_a_split_and_a_second_name_stay_metadata():
+    ((_, label, metadata),) = read("path,person,name,Group,split\na.jpg,7,Ada,north,holdout")
+    assert (label, metadata) == ("7", {"name": "Ada", "Group": "north", "split": "holdout"})
+
+
+def test_a_set_of_classes_has_no_cameras_and_no_market_names():
+    entries = upload("all/cam1/0002_c1s1_1_0.jpg", "all/cam1/0003_c2s1_1_0.jpg", "all/x/c3.jpg", people=False).entries
+    assert [(caption.label, caption.metadata) for _, caption in entries] == [("cam1", {}), ("cam1", {}), ("x", {})]
+
+
+def test_the_summary_counts_photos_with_no_label_and_ends_with_the_notes():
+    results = [Addition(id="", name="", label=label, added=True) for label in ("a", None, None)]
+    assert loading.summary(results, ["Passed over."]) == "Added 3. With no label: 2. Passed over."
 
 
 @pytest.mark.parametrize(

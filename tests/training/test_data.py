@@ -1,5 +1,6 @@
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from curvelens.training.data import cache as caching
 from curvelens.training.data.examples import Example, hold_out
 from curvelens.training.data.folders import given_parts, passed_over, read_classes
 from curvelens.training.data.survey import survey
+from curvelens.training.fewshot.sets import read_parts
 from curvelens.training.smears.marks import match, read_marks
+from curvelens.training.zeroshot.sets import read_zero_shot
 from tests.pictures import cell, write_classes
 
 PATIENT = re.compile(r"^C\d+")
@@ -36,6 +39,7 @@ def test_holding_out_never_splits_a_group_or_empties_a_class(pairs, share):
     [
         ("patient,split\nC0,train\nC1,val\nC2,test\n", "utf-8"),
         ("Our split\r\n\r\nSplit;Group\r\nTraining;c0\r\n;\r\n Validation ;C1\r\nTEST;C2", "utf-8-sig"),
+        ("patient,split,cells\nC0,train,4\nC1,val,4\nC2,test,4\nTotal,,12\n", "utf-8"),
         ("group\tpart\nC0\ttrain\nC1\tval\nC2\ttest\n", "utf-16"),
     ],
 )
@@ -122,6 +126,26 @@ def test_a_table_of_labels_is_read_as_people_save_it(tmp_path, text, encoding):
         assert read == [("é 1.png", "Café", "a"), ("2.png", "Café", "b"), ("3.png", "tea", "b")]
 
 
+def test_a_table_corrects_class_folders_under_a_wrapper_and_a_stray_one_is_named(tmp_path):
+    classes = write_classes(tmp_path / "set" / "Train", patients=1, each=2)
+    (classes / "fixes.csv").write_text("file,category\nUninfected/C0_0.png,PARASITIZED\nTotal,1\n")
+    (tmp_path / "prices.csv").write_text("product,price\ntea,3\n")
+    (train,) = given_parts(tmp_path, None, None).values()
+    assert Counter(each.label for each in train) == {"Parasitized": 3, "Uninfected": 1}
+    assert all(name in " ".join(passed_over(tmp_path)) for name in ("prices.csv", "fixes.csv", "set only wraps"))
+
+
+def test_a_table_that_is_named_as_the_data_has_no_parts_but_its_own(classes, tmp_path):
+    shutil.move(classes, tmp_path / "train")
+    (tmp_path / "train.csv").write_text("path,label\ntrain/Uninfected/C0_0.png,x\n")
+    assert given_parts(tmp_path / "train.csv", None, None) is None
+
+
+def test_a_lone_table_of_validation_images_leaves_the_rest_to_training(classes):
+    (classes / "val.csv").write_text("path\nUninfected/C0_0.png\n")
+    assert {part: len(each) for part, each in given_parts(classes, None, None).items()} == {"val": 1, "train": 11}
+
+
 def test_a_table_with_a_group_in_two_parts_is_refused(tmp_path):
     (tmp_path / "a.png").touch()
     (tmp_path / "t.csv").write_text("path,label,group,split\na.png,x,P1,train\nb.png,x,p1,Test\n")
@@ -150,6 +174,24 @@ def test_marks_take_decimal_commas_and_any_letter_case(tmp_path):
     (tmp_path / "cells.csv").write_text("Image;X;Y;Diameter;Label\na.jpg;1,5;2;30;White  Cell\n")
     (marks,) = read_marks(tmp_path).values()
     assert (marks.circles.tolist(), marks.labels.tolist()) == ([[1.5, 2, 30]], ["white cell"])
+
+
+def test_marks_find_a_photo_as_macos_spells_it_and_totals_are_no_cell(tmp_path):
+    (photo := tmp_path / "Zoe\u0308.jpg").touch()
+    (tmp_path / "cells.csv").write_text("image,x,y,diameter,label\nZoë.jpg,1,2,30,ring\nMean,1,2,30,\n", "utf-8")
+    assert {path: len(marks.labels) for path, marks in read_marks(tmp_path).items()} == {photo: 1}
+
+
+def test_lists_of_classes_find_their_folders_as_macos_spells_them(tmp_path):
+    for name in ("Zoe\u0308", "E\u0301mile"):
+        (tmp_path / "images" / name).mkdir(parents=True)
+        (tmp_path / "images" / name / "1.png").touch()
+    lists = {"classes": "1 Zoë\n2 émile", "attributes": "1 red", "testclasses": "émile", "test_seen_PS": ""}
+    lists |= {"class_attribute_labels_continuous": "0\n1", "train": "zoë", "test": "Émile"}
+    for stem, text in lists.items():
+        (tmp_path / f"{stem}.txt").write_text(f"{text}\n", "utf-8")
+    assert read_zero_shot(tmp_path, None).seen.tolist() == [True, False]
+    assert [list(part) for part in read_parts(tmp_path, tmp_path).values()] == [["Zoë"], ["Émile"]]
 
 
 @pytest.mark.parametrize(("separator", "number"), [(",", '"1,054"'), (";", "1.054")])

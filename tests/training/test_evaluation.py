@@ -3,7 +3,7 @@ import pytest
 
 from curvelens.serving.results import Classification, Failure, Notice
 from curvelens.serving.smears.results import Cell, FieldReading
-from curvelens.training.data.folders import Example
+from curvelens.training.data.examples import Example
 from curvelens.training.evaluation.classification import evaluate_classes
 from curvelens.training.evaluation.intervals import share
 from curvelens.training.evaluation.smears import evaluate_fields

@@ -1,14 +1,24 @@
+import csv
+import io
 import json
+import re
+import shutil
 import tracemalloc
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+from curvelens.models.bundle.catalogue import BUILT_IN
+from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.nets.person import InstanceNorm
+from curvelens.serving.results import Embedding
+from curvelens.training.evaluation.people import PeopleTrial
 from curvelens.training.recipe import load_recipe
 from curvelens.training.reid.people import Identities, read_crops
 from curvelens.training.reid.ranking import Embedded, ranking_figures
@@ -50,6 +60,62 @@ def test_validation_people_are_never_trained_on_and_the_test_part_is_never_used(
     assert (len(val), train & val, train | val) == (3, set(), {f"{who:04}" for who in range(1, 10)})
     with pytest.raises(DataError, match="a folder for each"):
         read_crops(write_people(tmp_path / "flat", range(5), range(2), "{who}-{shot}.jpg"))
+
+
+def by_camera(paths):
+    """Stands in for a model that sees the camera more than the person: only same-camera hits come first."""
+    shots = [re.search(r"p(\d)s(\d)", each.name).groups() for each in paths]
+    return [Embedding(name="", embedding=[9 * (int(shot) % 3), int(who) / 10]) for who, shot in shots]
+
+
+@pytest.mark.parametrize(
+    ("form", "header"),
+    [
+        ("{who}/cam{camera}/", None),
+        ("set/Camera {camera}/{who}/", None),
+        ("c{camera}/{who}/", None),
+        ("{who}/cam_{letter}/", None),
+        ("{who}/{letter}/", None),
+        ("{who}/cam{letter}_", None),
+        ("Test/{who:04}_c{camera}s1_0_", None),
+        ("", "path,pid,camid"),
+        ("images/", "File,Person_ID,Cam"),
+        ("", "path,label,group"),
+        ("{who}/", "path,title,camera_id"),
+    ],
+)
+def test_same_camera_hits_never_count_wherever_the_camera_is_named(tmp_path, form, header):
+    rows = [header]
+    for who, shot in product(range(1, 4), range(6)):
+        name = form.format(who=who, camera=shot % 3, letter="ABC"[shot % 3]) + f"p{who}s{shot}.jpg"
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+        rows.append(f"{name},{who},{'ABC'[shot % 3]}")
+    if header:
+        (tmp_path / "crops.csv").write_text("\n".join(rows))
+    scored = PeopleTrial(tmp_path, KERNELS["rbf"](), by_camera, rerank=False).evaluation()
+    assert (scored.images, scored.groups, scored.figures[0].value, scored.caveat) == (18, 3, 0, None)
+
+
+def test_a_named_camera_is_the_same_one_in_the_query_and_in_the_gallery(tmp_path):
+    for part, cameras in (("query", ["Door", "Hall"]), ("gallery", ["hall", "door"])):
+        write_people(tmp_path / part, [1], range(2), "{shot}.jpg")
+        (tmp_path / part / "t.csv").write_text("path,id,cam\n0.jpg,1,{}\n1.jpg,1,{}\n".format(*cameras))
+    queries, gallery = ([crop.camera for crop in read_crops(tmp_path / part)] for part in ("query", "gallery"))
+    assert queries == gallery[::-1] != gallery
+
+
+def test_figures_without_cameras_say_so_everywhere(tmp_path, bench):
+    data, caveat = write_people(tmp_path / "data", range(4), range(2), "{who}/{shot}.jpg"), "no cameras are known"
+    model = shutil.copytree(BUILT_IN / "reid", tmp_path / "ours")
+    evaluate = partial(curvelens, "evaluate", model, "--data", data, "--home", tmp_path / "home")
+    assert caveat in evaluate().stdout
+    assert caveat in json.loads(evaluate("--json").stdout)["caveat"]
+    rows = list(csv.DictReader(io.StringIO(evaluate("--csv", "--record", "ours").stdout)))
+    assert (rows[0]["figure"], all(caveat in row["note"] for row in rows)) == ("rank-1", True)
+    assert any(title.startswith(f"ours ({caveat}") for title in Bundle.open(model).manifest.figures)
+    assert caveat in "".join(survey_people(data, bench.cache)[0].findings)
+    assert "1 crops have no camera" in Identities(np.array(["a", "b", ""]), np.array([1, -1, -1])).titled("held out")
 
 
 def test_instance_norm_is_the_same_in_training_and_in_serving():

@@ -11,12 +11,6 @@ from curvelens.models.errors import DataError
 
 Part = Literal["train", "val", "test"]
 
-PART_NAMES: dict[str, Part] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
 
 @dataclass(frozen=True, slots=True)
 class Example:

@@ -1,93 +1,111 @@
-"""A user's data, as class folders or as a table, and the parts that it comes in."""
+"""A user's data as training takes it: labelled examples, and the parts that they come in."""
 
 import re
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import find_images, images_in, readable, subfolders
+from curvelens.models.images.sources import readable, subfolders
+from curvelens.serving.datasets.columns import COLUMNS
+from curvelens.serving.datasets.file_names import Split
+from curvelens.serving.datasets.lookup import composed
+from curvelens.serving.datasets.reading import folders_leading_to, read_paths
+from curvelens.serving.datasets.samples import Dataset, Sample
+from curvelens.serving.datasets.totals import without_totals
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.spreadsheets.reading import read_table
-from curvelens.training.data.examples import PART_NAMES, Example, Part, Parts, refuse_overlap
-from curvelens.training.data.label_tables import Listed, listed_images, part_named
+from curvelens.training.data.examples import Example, Part, Parts, refuse_overlap
+from curvelens.training.data.label_tables import checked_rows, split_of
 
 SPLITS_FILE = "splits.csv"
 
+_SPLIT_COLUMNS = {column: COLUMNS[column] for column in ("group", "split")}
+
+
+def read_data(source: Path, *, people: bool = False) -> Dataset[Path]:
+    """Reads a folder or a table. Of data that comes in parts, images in no part are left out with a note."""
+    found = read_paths([source], people=people, ignore=[source / SPLITS_FILE])
+    samples = checked_rows(found.samples)
+    if splits := {sample.split for sample in samples} - {None}:
+        if "train" not in splits and any(sample.row and sample.split for sample in samples):
+            # A lone `val.csv` picks some images out of the class folders.
+            samples = [each if each.split or not each.label else replace(each, split="train") for each in samples]
+        found.notes += _left_out([sample for sample in samples if not sample.split], "lie in no part")
+        samples = [sample for sample in samples if sample.split]
+    return replace(found, samples=samples)
+
 
 def read_classes(source: Path, group_pattern: re.Pattern[str] | None = None) -> list[Example]:
-    """Every image under `source/<label>`, or in its table."""
-    if listed := listed_images(source):
-        return [_example(each, group_pattern) for each in listed]
-    labels = {folder: unicodedata.normalize("NFC", readable(Path(folder.name))) for folder in subfolders(source)}
-    examples = [
-        Example(path, label, group_of(path, group_pattern))
-        for folder, label in labels.items()
-        for path in find_images([folder])
-    ]
-    if not examples:
-        raise DataError(f"{source} holds no images in class folders. Put each class in a folder named after it.")
-    return examples
+    """Gives every image that has a label, from its folder or a table."""
+    return [_example(sample, group_pattern) for sample in _labelled(source)]
 
 
 def given_parts(source: Path, group_pattern: re.Pattern[str] | None, splits: Path | None) -> Parts | None:
-    """The split that comes with the data: `train`, `val` and `test` folders, a column, or a table of groups."""
-    listed, parts = listed_images(source), dict[Part, list[Example]]()
-    for each in listed or ():
-        if each.part:
-            parts.setdefault(each.part, []).append(_example(each, group_pattern))
-    for part, folder in {} if listed else part_folders(source).items():
-        parts[part] = read_classes(folder, group_pattern)
+    """Gives the split that comes with the data: `train`, `val` and `test` folders, a column, or a table of groups."""
+    samples, parts = [sample for sample in read_data(source).samples if sample.label], dict[Part, list[Example]]()
+    for sample in samples:
+        if sample.split:
+            parts.setdefault(_part(sample.split), []).append(_example(sample, group_pattern))
     if parts:
         refuse_overlap(parts)
         return _spelled_as_in_training(parts)
     if splits is None and not (source / SPLITS_FILE).exists():
         return None
-    if group_pattern is None and not (listed and listed[0].group):
+    if group_pattern is None and not any(map(listed_group, samples)):
         raise DataError("A table of splits needs a group pattern, which finds the group in each file's name.")
     return _split_by_table(read_classes(source, group_pattern), splits or source / SPLITS_FILE)
 
 
-def part_folders(source: Path) -> dict[Part, Path]:
-    """Folders named after parts, that hold class folders. A class that is called `train` holds images alone."""
-    named = {PART_NAMES[sub.name.lower()]: sub for sub in subfolders(source) if sub.name.lower() in PART_NAMES}
-    return {part: folder for part, folder in named.items() if subfolders(folder)}
-
-
 def passed_over(source: Path) -> list[str]:
-    """What lies in the data's folder and is not used."""
-    if listed_images(source):
-        return []
-    parts, notes = list(part_folders(source).values()), list[str]()
-    if parts:
-        notes += [
-            f"The folder {sub.name} is not a part with class folders." for sub in subfolders(source) if sub not in parts
-        ]
-    for folder in parts or [source]:
-        inner = [sub for sub in subfolders(folder) if not any(find_images([sub]))]
-        notes += [f"The class folder {sub.relative_to(source)} has no images." for sub in inner]
-        if loose := images_in(folder):
-            notes.append(f"{len(loose)} files, such as {loose[0].relative_to(source)}, lie in no class folder.")
-    return notes
+    """Gives notes on what lies in the data's folder and is not used."""
+    found = read_data(source)
+    notes = found.notes + _left_out([sample for sample in found.samples if not sample.label], "have no label")
+    if found.tables or not source.is_dir():
+        return notes
+    used = folders_leading_to((sample.path for sample in found.samples), source)
+    above = {folder.parent for folder in used - {source}}
+    unused = sorted(sub for folder in above for sub in subfolders(folder) if sub not in used)
+    return notes + [f"The folder {readable(sub.relative_to(source))} has no images that are used." for sub in unused]
 
 
-def _example(listed: Listed, pattern: re.Pattern[str] | None) -> Example:
-    return Example(listed.path, listed.label, listed.group or group_of(listed.path, pattern))
+def listed_group(sample: Sample[Path]) -> str:
+    return label_key(sample.row.cells.get("group", "")) if sample.row else ""
 
 
-def group_of(path: Path, pattern: re.Pattern[str] | None) -> str:
-    if pattern is None:
-        return str(path)
-    if match := pattern.search(path.name):
-        return match.group().casefold()
-    raise DataError(f"The group pattern {pattern.pattern} finds nothing in the name of {path}.")
+def example_group(sample: Sample[Path], pattern: re.Pattern[str] | None) -> str:
+    if (listed := listed_group(sample)) or pattern is None:
+        return listed or str(sample.path)
+    if match := pattern.search(composed(sample.path.name)):
+        return label_key(match.group())
+    raise DataError(f"The group pattern {pattern.pattern} finds nothing in the name of {sample.path}.")
+
+
+def _labelled(source: Path) -> list[Sample[Path]]:
+    found = read_data(source)
+    if labelled := [sample for sample in found.samples if sample.label]:
+        return labelled
+    remedy = "Put each class in a folder named after it, or list them in a table with the columns path and label."
+    raise DataError(" ".join([f"{source} holds no images in class folders. {remedy}", *found.notes]))
+
+
+def _left_out(samples: list[Sample[Path]], why: str) -> list[str]:
+    return [f"{len(samples):,} files, such as {samples[0].name}, {why}, and are left out."] if samples else []
+
+
+def _example(sample: Sample[Path], pattern: re.Pattern[str] | None) -> Example:
+    return Example(sample.path, sample.label or "", example_group(sample, pattern))
+
+
+def _part(split: Split) -> Part:
+    return "test" if split == "query" or split == "gallery" else split
 
 
 def _spelled_as_in_training(parts: Parts) -> Parts:
     known = {example.label for example in parts.get("train", ())}
-    usual = {label.casefold(): label for label in known}
+    usual = {label_key(label): label for label in known}
     return {
         part: [
-            each if each.label in known else replace(each, label=usual.get(each.label.casefold(), each.label))
+            each if each.label in known else replace(each, label=usual.get(label_key(each.label), each.label))
             for each in examples
         ]
         for part, examples in parts.items()
@@ -96,8 +114,10 @@ def _spelled_as_in_training(parts: Parts) -> Parts:
 
 def _split_by_table(examples: list[Example], table: Path) -> Parts:
     part_of: dict[str, Part] = {}
-    for row in read_table(table, {"group": ("patient",), "split": ("part",)}):
-        if part_of.setdefault(row["group"].casefold(), part := part_named(row)) != part:
+    groups, rows = {example.group for example in examples}, read_table(table, _SPLIT_COLUMNS)
+    kept = len(without_totals(rows, "group"))
+    for row in rows[:kept] + [row for row in rows[kept:] if label_key(row.cells["group"]) in groups]:
+        if part_of.setdefault(label_key(row["group"]), part := _part(split_of(row))) != part:
             raise DataError(f"{row.where}: the group {row['group']} is in two parts.")
     parts: Parts = {}
     for example in examples:

@@ -8,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import find_images
 from curvelens.training.data.cache import Cache
 from curvelens.training.data.examples import Example, Parts, hold_out
-from curvelens.training.data.folders import given_parts, group_of, passed_over, read_classes
-from curvelens.training.data.label_tables import listed_images
+from curvelens.training.data.folders import example_group, given_parts, passed_over, read_classes, read_data
 from curvelens.training.data.rows import Rows
 from curvelens.training.data.survey import Survey, survey
 from curvelens.training.settings.classify import ClassifyRecipe
@@ -65,12 +63,12 @@ def survey_classes(recipe: ClassifyRecipe, root: Path, cache: Cache) -> Survey:
         parts = given_parts(source, data.group_pattern, data.splits and root / data.splits)
         if parts is not None and "train" not in parts:
             raise DataError(f"{source} has no training part.")
-        if parts is None and recipe.task == "distil" and not listed_images(source):
-            paths = find_images([source])  # A teacher needs no labels.
-            return survey(
-                {"train": [Example(path, path.parent.name, group_of(path, data.group_pattern)) for path in paths]},
-                cache,
-            )
+        if parts is None and recipe.task == "distil":  # A teacher needs no labels.
+            examples = [
+                Example(each.path, each.label or each.path.parent.name, example_group(each, data.group_pattern))
+                for each in read_data(source).samples
+            ]
+            return survey({"train": examples}, cache)
         return survey(parts or {"train": read_classes(source, data.group_pattern)}, cache, passed_over(source))
 
     return cache.remember((source, data.group_pattern, data.splits, recipe.task), look)

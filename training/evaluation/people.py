@@ -11,11 +11,18 @@ from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.results import Failure
 from curvelens.training.evaluation.classification import Evaluation
 from curvelens.training.evaluation.embedding import Embed, embed_files
-from curvelens.training.reid.people import Crop, Identities, part_folders, read_crops
+from curvelens.training.reid.people import Crop, Identities, caveat_note, read_people
 from curvelens.training.reid.picture import ranked_sheet
 from curvelens.training.reid.ranking import Embedded, ranking_figures, rankings
 
 _ROWS_PICTURED = 12
+
+
+class PeopleEvaluation(Evaluation):
+    """`caveat` is set where the figures are not cross-camera ones. `notes` say so too, and how the data was read."""
+
+    caveat: str | None
+    notes: list[str]
 
 
 @dataclass
@@ -29,16 +36,19 @@ class PeopleTrial:
     """`query` against `gallery` where the data has them, and otherwise each crop against all the others."""
 
     def __init__(self, data: Path, kernel: Kernel, embed: Embed, *, rerank: bool) -> None:
-        parts = part_folders(data)
-        if parts and "gallery" not in parts:
+        parts, self._notes = read_people(data)
+        if not (gallery := parts.get("gallery") or parts.get(None)):
             raise DataError(f"{data} has no gallery or test part. To score one of its folders, name that folder.")
         self._kernel, self._rerank = kernel, rerank
-        self._gallery = _embedded(read_crops(parts.get("gallery", data), "test"), embed)
-        self._queries = _embedded(read_crops(parts["query"]), embed) if "query" in parts else self._gallery
+        self._gallery = _embedded(gallery, embed)
+        self._queries = _embedded(parts["query"], embed) if "query" in parts else self._gallery
 
-    def evaluation(self) -> Evaluation:
+    def evaluation(self) -> PeopleEvaluation:
         queries, gallery = self._queries, self._gallery
-        return Evaluation(
+        caveat = Identities.of(gallery.crops + ([] if queries is gallery else queries.crops)).caveat
+        return PeopleEvaluation(
+            caveat=caveat,
+            notes=self._notes + ([caveat_note(caveat)] if caveat else []),
             images=len(queries.crops),
             groups=len({crop.person for crop in queries.crops}),
             figures=tuple(ranking_figures(self._kernel, queries.embedded, gallery.embedded, rerank=self._rerank)),

@@ -13,6 +13,7 @@ import numpy as np
 
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import find_images
+from curvelens.serving.datasets.lookup import Names, composed
 from curvelens.serving.spreadsheets.reading import read_text
 from curvelens.training.data.examples import Example, Part
 from curvelens.training.data.folders import given_parts, read_classes
@@ -75,14 +76,15 @@ def by_class(examples: list[Example]) -> Classes:
 
 def class_folders(data: Path) -> Classes:
     """Every folder of images, at any depth. Folders of one name are one class."""
-    return by_class([Example(path, path.parent.name, "") for path in find_images([data])])
+    return by_class([Example(path, composed(path.parent.name), "") for path in find_images([data])])
 
 
 def _by_lists(data: Path, splits: Path) -> dict[Part, Classes]:
     found = class_folders(data)
-    parts: dict[Part, Classes] = {}
+    folders, parts = Names((name, name) for name in found), dict[Part, Classes]()
     for part, listed in _lists(splits, sorted(found)).items():
         names = [each for name in listed for each in ([name] if name in found else SUPERCLASSES.get(name, [name]))]
+        names = [folders.get(name) or name for name in names]
         if missing := [name for name in names if name not in found]:
             raise DataError(f"{splits.name} lists the class {missing[0]}, and {data} has no folder of that name.")
         if twice := [name for name in names for other in parts.values() if name in other]:

@@ -1,27 +1,26 @@
-"""Person crops on disk: under Market-1501's names, or in a folder for each person."""
+"""Person crops on disk, each with who is in it and which camera took it."""
 
+import zlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import find_images, subfolders
-from curvelens.serving.galleries.file_names import read_camera, read_names
-from curvelens.training.data.examples import Part
-from curvelens.training.data.label_tables import Listed, listed_images
+from curvelens.models.images.sources import subfolders
+from curvelens.serving.datasets.file_names import Split, read_camera, split_named
+from curvelens.serving.datasets.samples import Sample
+from curvelens.serving.galleries.fields import label_key
+from curvelens.training.data.folders import listed_group, read_data
 
 NOBODY = ""
 UNKNOWN_CAMERA = -1
 
-_PARTS = {
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("bounding_box_train", "train", "training"), "train"),
-    **dict.fromkeys(("query", "queries", "probe"), "query"),
-    **dict.fromkeys(("bounding_box_test", "gallery", "test"), "gallery"),
-}
+_FIRST_NAMED_CAMERA = 10**6  # A camera's own number has at most six digits.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,35 +41,69 @@ class Identities:
     def of(cls, crops: Sequence[Crop]) -> Identities:
         return cls(np.array([crop.person for crop in crops]), np.array([crop.camera for crop in crops], np.int64))
 
+    @property
+    def caveat(self) -> str | None:
+        """Says why figures on these crops do not follow the cross-camera protocol, if they do not."""
+        unknown = self.cameras[self.people != NOBODY] == UNKNOWN_CAMERA
+        if not unknown.any():
+            return None
+        crops = "no cameras are known" if unknown.all() else f"{unknown.sum():,} crops have no camera"
+        return f"{crops}, so same-camera hits count"
 
-def part_folders(data: Path) -> dict[str, Path]:
-    """Those of `train`, `query` and `gallery` that the data has, under any of their usual names."""
-    folders = subfolders(data) if not data.is_file() else []
-    return {_PARTS[name]: folder for folder in folders if (name := folder.name.lower()) in _PARTS}
-
-
-def read_crops(source: Path, part: Part = "train") -> list[Crop]:
-    """Of a table with a column of parts, only the test part or only the rest."""
-    if listed := listed_images(source):
-        return _from_a_table([each for each in listed if not each.part or (each.part == "test") == (part == "test")])
-    paths = list(find_images([source]))
-    crops = [
-        Crop(path, seen.person or NOBODY, UNKNOWN_CAMERA if seen.camera is None else seen.camera)
-        for path, seen in zip(paths, read_names([path.relative_to(source) for path in paths]), strict=True)
-        if not seen.junk
-    ]
-    if all(crop.person == NOBODY for crop in crops):
-        raise DataError(f"{source} has no crops of named people. Use a folder for each, or names like 0002_c1_7.jpg.")
-    return crops
+    def titled(self, title: str) -> str:
+        """Gives the title under which figures on these crops are kept, with the caveat if there is one."""
+        return with_caveat(title, self.caveat)
 
 
-def _from_a_table(listed: Sequence[Listed]) -> list[Crop]:
-    """The camera is that of the `camera` or the `group` column, and else that of the file's name."""
-    numbers: dict[int | str, int] = {}
+class People(NamedTuple):
+    """The crops of each part, under None if the data has no parts. A `test` part is the `gallery`."""
 
-    def camera(each: Listed) -> int:
-        text = each.camera or each.group
-        name = read_camera(text) if text else read_names([Path(each.path.name)])[0].camera
-        return UNKNOWN_CAMERA if name is None else numbers.setdefault(name, len(numbers))
+    parts: dict[Split | None, list[Crop]]
+    notes: list[str]
 
-    return [Crop(each.path, each.label, camera(each)) for each in listed]
+
+def with_caveat(title: str, caveat: str | None) -> str:
+    return f"{title} ({caveat})" if caveat else title
+
+
+def caveat_note(caveat: str) -> str:
+    return (
+        f"These are not cross-camera figures: {caveat}, and the figures lean high. "
+        "Name the cameras in folders (Ada/cam1/), in file names or in a camera column."
+    )
+
+
+def read_people(source: Path) -> People:
+    found, parts = read_data(source, people=True), defaultdict[Split | None, list[Crop]](list)
+    if not any(sample.label for sample in found.samples):
+        remedy = "Use a folder for each, or names like 0002_c1_7.jpg."
+        raise DataError(" ".join([f"{source} has no crops of named people. {remedy}", *found.notes]))
+    for sample in found.samples:
+        if not sample.junk:
+            parts[_part(sample.split)].append(Crop(sample.path, sample.label or NOBODY, _camera(sample)))
+    return People(dict(parts), found.notes)
+
+
+def read_crops(source: Path) -> list[Crop]:
+    """Gives the crops of every part."""
+    return [crop for crops in read_people(source).parts.values() for crop in crops]
+
+
+def part_folders(data: Path) -> dict[str | None, Path]:
+    """Gives the folders in `data` that are named after parts."""
+    folders = [] if data.is_file() else subfolders(data)
+    return {_part(split): folder for folder in folders if (split := split_named(folder.name))}
+
+
+def _part(split: Split | None) -> Split | None:
+    return "gallery" if split == "test" else split
+
+
+def _camera(sample: Sample[Path]) -> int:
+    """A table's group stands in for its camera column. A name gets the same number wherever it is read."""
+    camera = sample.camera
+    if sample.row and not sample.row.cells.get("camera") and (group := listed_group(sample)):
+        camera = read_camera(group)
+    if isinstance(camera, str):
+        return _FIRST_NAMED_CAMERA + zlib.crc32(label_key(camera).encode())
+    return UNKNOWN_CAMERA if camera is None else camera

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import find_images
 from curvelens.training.data.cache import Cache
 from curvelens.training.data.examples import Example, Parts
 from curvelens.training.data.survey import Survey, survey
-from curvelens.training.reid.people import NOBODY, UNKNOWN_CAMERA, Crop, part_folders, read_crops
+from curvelens.training.reid.people import NOBODY, UNKNOWN_CAMERA, Crop, Identities, caveat_note, read_people
 
 _MOST_VALIDATION_CROPS = 1500
 
@@ -20,14 +19,17 @@ def survey_people(data: Path, cache: Cache) -> tuple[Survey, list[Crop]]:
     """The readable crops of named people, outside the test part."""
 
     def look() -> tuple[Survey, list[Crop]]:
-        if (folders := part_folders(data)) and "train" not in folders:
+        given, notes = read_people(data)
+        if not given.keys() & {"train", None}:
             raise DataError(f"{data} has no training part.")
-        crops = {crop.path: crop for crop in read_crops(folders.get("train", data)) if crop.person != NOBODY}
-        crops |= {crop.path: crop for crop in (read_crops(folders["val"]) if "val" in folders else ())}
+        usable = (crop for part in (None, "train", "val") for crop in given.get(part, ()))
+        crops = {crop.path: crop for crop in usable if crop.person != NOBODY}
         parts: Parts = {"train": [Example(path, crop.person, str(path)) for path, crop in crops.items()]}
-        for name in sorted(folders.keys() & {"query", "gallery"}):
-            parts.setdefault("test", []).extend(Example(path, "", str(path)) for path in find_images([folders[name]]))
-        found = survey(parts, cache, classes="people")
+        if tested := [*given.get("gallery", ()), *given.get("query", ())]:
+            parts["test"] = [Example(crop.path, "", str(crop.path)) for crop in tested]
+        if caveat := Identities.of(list(crops.values())).caveat:
+            notes.append(caveat_note(caveat))
+        found = survey(parts, cache, notes, classes="people")
         return found, [crops[example.path] for example in found.parts["train"]]
 
     return cache.remember(("people", data), look)

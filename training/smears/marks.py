@@ -11,6 +11,8 @@ from scipy.spatial.distance import cdist
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.cell_maps import Circles
+from curvelens.serving.datasets.lookup import Names
+from curvelens.serving.datasets.totals import without_totals
 from curvelens.serving.spreadsheets.reading import read_table
 
 MARKS_FILE = "cells.csv"
@@ -35,11 +37,12 @@ class Marks:
 
 def read_marks(folder: Path) -> dict[Path, Marks]:
     """The marks of each photo that has any, in the order of the photos' names."""
-    photos = {path.name.casefold(): path for path in folder.iterdir()}
+    photos = Names((path.name, path) for path in folder.iterdir())
     circles: dict[Path, list[list[float]]] = defaultdict(list)
     labels: dict[Path, list[str]] = defaultdict(list)
-    for row in read_table(folder / MARKS_FILE, dict.fromkeys(("image", "x", "y", "diameter", "label"), ())):
-        photo, label = photos.get(row["image"].casefold()), " ".join(row["label"].lower().split())
+    rows = read_table(folder / MARKS_FILE, dict.fromkeys(("image", "x", "y", "diameter", "label"), ()))
+    for row in without_totals(rows, "image"):
+        photo, label = photos.get(row["image"]), " ".join(row["label"].lower().split())
         circle = [row.number(column) for column in ("x", "y", "diameter")]
         if photo is None:
             raise DataError(f"{row.where}: there is no photo {row['image']} in that folder.")

@@ -10,6 +10,8 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from curvelens.models.errors import DataError
+from curvelens.serving.datasets.lookup import Names, composed, written_path
+from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.spreadsheets.reading import read_text
 from curvelens.training.fewshot.sets import class_folders
 
@@ -70,7 +72,8 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
     def listed(name: str) -> Path:
         return next(lists.rglob(name), lists / name)
 
-    names, folders = _numbered(listed("classes.txt")), class_folders(data)
+    names, found = _numbered(listed("classes.txt")), Names(class_folders(data).items())
+    folders = {name: paths for name in names if (paths := found.get(name))}
     attribute_names = _numbered(listed("attributes.txt"))
     try:
         attributes = np.loadtxt(attribute_file, np.float32, ndmin=2)
@@ -80,9 +83,9 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
         raise DataError(f"{attribute_file} needs {len(names)} rows of {len(attribute_names)} numbers.")
     if missing := [name for name in names if name not in folders]:
         raise DataError(f"{data} has no folder for the class {missing[0]}.")
-    unseen = set(read_text(listed("testclasses.txt")).split())
+    unseen = {label_key(name) for line in _lines(listed("testclasses.txt")) for name in (line, *line.split())}
     # By stem, since copies of the set differ in their suffix.
-    held = {Path(line.split()[0]).stem for line in read_text(listed("test_seen_PS.txt")).splitlines() if line.strip()}
+    held = {label_key(written_path(line.split()[0]).stem) for line in _lines(listed("test_seen_PS.txt"))}
     paths = [path for name in names for path in folders[name]]
     return ZeroShotSet(
         class_names=names,
@@ -90,10 +93,14 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
         attributes=attributes,
         samples=np.array(paths, object),
         classes=np.arange(len(names)).repeat([len(folders[name]) for name in names]),
-        in_test=np.array([path.parent.name in unseen or path.stem in held for path in paths]),
+        in_test=np.array([label_key(path.parent.name) in unseen or label_key(path.stem) in held for path in paths]),
     )
 
 
 def _numbered(file: Path) -> list[str]:
     """From lines of a number and a name."""
-    return [line.split(maxsplit=1)[-1].strip() for line in read_text(file).splitlines() if line.strip()]
+    return [line.split(maxsplit=1)[-1] for line in _lines(file)]
+
+
+def _lines(file: Path) -> list[str]:
+    return list(filter(None, map(str.strip, composed(read_text(file)).splitlines())))

@@ -1,3 +1,4 @@
+import logging
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from curvelens.serving.results import ModelInfo
     from curvelens.training.evaluation.classification import Evaluation
     from curvelens.training.evaluation.embedding import Embed
+    from curvelens.training.evaluation.people import PeopleEvaluation
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -44,9 +48,11 @@ def evaluate(
     """Measure a model through the serving path, with 95% intervals."""
     from curvelens.models.bundle.folder import record_figures
     from curvelens.serving.service import Service
+    from curvelens.training.data.folders import passed_over
     from curvelens.training.evaluation.classification import evaluate_classes
     from curvelens.training.evaluation.few_shot import FewShotSet, evaluate_few_shot, evaluate_zero_shot
     from curvelens.training.evaluation.selection import examples_to_score, marked_fields
+    from curvelens.training.reid.people import with_caveat
 
     if record and url:
         raise InputError("--record writes to the bundle, so it cannot be used with --url.")
@@ -56,13 +62,15 @@ def evaluate(
         few_shot = shots is not None or info.recipe.get("task") == "fewshot"
         if (info.labels or info.attributes or few_shot) and (rerank or picture):
             raise InputError("--rerank and --picture are for models that find people.")
+        caveat, notes = None, list[str]()
         if few_shot:
             classes = FewShotSet(data, splits, split, per_class)
             evaluation = evaluate_few_shot(info, classes, embed, shots=shots or 5, count=episodes)
         elif info.attributes:
             evaluation = evaluate_zero_shot(info, data, splits, embed, partial(backend.embed_attributes, model))
         elif not info.labels:
-            evaluation = _evaluate_people(info, embed, data, rerank=rerank, picture=picture)
+            evaluation = people = _evaluate_people(info, embed, data, rerank=rerank, picture=picture)
+            caveat, notes = people.caveat, people.notes
         elif fields := marked_fields(data, split):
             evaluation = _evaluate_fields(backend, model, fields)
         else:
@@ -70,11 +78,17 @@ def evaluate(
             images = [ImageSource.from_path(example.path) for example in examples]
             results = output.with_progress(partial(backend.classify, model), images)
             evaluation = evaluate_classes(info.labels, examples, results)
+            notes = passed_over(data)
         if record and isinstance(backend, Service):
-            record_figures(backend.named(model).bundle.folder, record, evaluation.figures)
-    output.show(evaluation, output.figure_table(evaluation.figures), as_json=as_json, as_csv=as_csv)
+            record_figures(backend.named(model).bundle.folder, with_caveat(record, caveat), evaluation.figures)
+    table = output.figure_table(evaluation.figures)
+    if caveat:
+        table = Table((*table.header, "note"), [(*row, caveat) for row in table.rows])
+    output.show(evaluation, table, as_json=as_json, as_csv=as_csv)
     if not (as_json or as_csv):
         _print_counts(evaluation)
+    for note in notes:
+        logger.warning(output.printable(note))
 
 
 def _evaluate_fields(backend: Backend, model: str, folder: Path) -> Evaluation:
@@ -88,7 +102,9 @@ def _evaluate_fields(backend: Backend, model: str, folder: Path) -> Evaluation:
     return evaluate_fields(list(marks.values()), results)
 
 
-def _evaluate_people(info: ModelInfo, embed: Embed, data: Path, *, rerank: bool, picture: Path | None) -> Evaluation:
+def _evaluate_people(
+    info: ModelInfo, embed: Embed, data: Path, *, rerank: bool, picture: Path | None
+) -> PeopleEvaluation:
     from curvelens.training.evaluation.people import PeopleTrial
 
     trial = PeopleTrial(data, info.build_kernel(), embed, rerank=rerank)

@@ -1,18 +1,14 @@
 import logging
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import connect, image_sources, read_vector_file
+from curvelens.app.cli.backend import Backend, connect, read_vector_file
 from curvelens.app.cli.options import AsJson, DeviceName, GalleryName, Home, Url
-from curvelens.models.images.sources import ImageSource, readable
-
-if TYPE_CHECKING:
-    from curvelens.app.loading import Entry
+from curvelens.models.errors import NotFoundError
 
 _VECTORS_PER_STEP = 5_000
 _FAILURES_NAMED = 20
@@ -39,8 +35,11 @@ def add(
 
     caption = given_options(Caption, label=label, metadata=metadata)
     arrays = [read_vector_file(path) for path in paths if path.suffix.lower() == ".npy"]
-    entries = [entry for path in paths if path.suffix.lower() != ".npy" for entry in _entries(path)]
+    others = [path for path in paths if path.suffix.lower() != ".npy"]
     with connect(url, home, device) as backend, output.progress() as report:
+        entries, notes = loading.from_paths(others, people=_holds_people(backend, name))
+        if not (entries or arrays):
+            raise NotFoundError(f"There are no images in {', '.join(map(str, paths))}.")
         results = loading.load(partial(backend.items.add, name), loading.overridden(entries, caption), report)
         for array in arrays:
             for start in range(0, len(array), _VECTORS_PER_STEP):
@@ -48,7 +47,12 @@ def add(
                 step = array[start : start + _VECTORS_PER_STEP]
                 results += backend.items.add_vectors(name, [VectorItem(vector=row, **dict(caption)) for row in step])
         backend.galleries.finish_upkeep(name, report)
-    print(Additions(results=results).model_dump_json() if as_json else output.printable(loading.summary(results)))
+    if as_json:
+        print(Additions(results=results).model_dump_json())
+        for note in notes:
+            logger.warning(output.printable(note))
+    else:
+        print(output.printable(loading.summary(results, notes)))
     failures = [result for result in results if isinstance(result, Failure)]
     for failure in failures[:_FAILURES_NAMED] if len(failures) < len(results) else ():
         logger.warning(output.printable(f"{failure.name}: {failure.error.message}"))
@@ -87,11 +91,8 @@ def merge(
         print(f"Items relabelled: {backend.labels.merge(name, given_options(Merger, labels=labels, into=into)):,}.")
 
 
-def _entries(path: Path) -> list[Entry]:
-    from curvelens.app import loading
-
-    if path.suffix.lower() in loading.TABLE_SUFFIXES and not path.is_dir():
-        return loading.from_table(str(path), path.read_bytes(), lambda file: ImageSource.from_path(path.parent / file))
-    root = readable(path if path.is_dir() else path.parent)
-    images = [replace(image, name=Path(image.name).relative_to(root).as_posix()) for image in image_sources([path])]
-    return loading.from_names(images)
+def _holds_people(backend: Backend, name: str) -> bool:
+    """A gallery keeps its own copy of its model. If the installed one is gone, it is taken to be one of people."""
+    gallery = backend.galleries.get(name)
+    models = (model for model in backend.models().models if model.hash == gallery.model_hash)
+    return not any(model.labels or model.attributes or model.recipe.get("task") == "fewshot" for model in models)

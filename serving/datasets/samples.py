@@ -1,0 +1,30 @@
+"""What reading a data set gives."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from curvelens.serving.datasets.file_names import Camera, Split
+from curvelens.serving.spreadsheets.reading import Row
+
+
+@dataclass(frozen=True, slots=True)
+class Sample[File: PurePath]:
+    """One image, and what its path and its table say. `name` is its path as the table or the chosen folder has it."""
+
+    path: File
+    name: str
+    label: str | None
+    split: Split | None
+    camera: Camera | None
+    junk: bool
+    row: Row | None = None
+    label_column: str | None = None
+
+
+@dataclass
+class Dataset[File: PurePath]:
+    """Samples, the tables that list some of them, and notes for the user on what was passed over."""
+
+    samples: list[Sample[File]] = field(default_factory=list)
+    tables: list[File] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
