@@ -38,39 +38,48 @@ def _passes(query: object, columns: Columns, size: int) -> Mask:
         elif key.startswith("$"):
             raise _fault(f"{key} is no way to join filters; those are {', '.join(_JOINS)}")
         else:
-            passed &= _meets(columns(key), _as_labels(condition) if key == LABEL else condition)
+            passed &= _meets(columns(key), condition, of_labels=key == LABEL)
     return passed
 
 
-def _meets(column: Column, condition: Any) -> Mask:
-    if not (isinstance(condition, dict) and any(key.startswith("$") for key in condition)):
-        return column.among([condition])
-    return np.asarray(np.all([_applies(column, *pair) for pair in condition.items()], axis=0))
+def _meets(column: Column, condition: Any, *, of_labels: bool) -> Mask:
+    operators = condition if _has_operators(condition) else {"$eq": condition}
+    return np.asarray(np.all([_applies(column, *pair, of_labels=of_labels) for pair in operators.items()], axis=0))
 
 
-def _applies(column: Column, name: str, operand: Any) -> Mask:
+def _applies(column: Column, name: str, operand: Any, *, of_labels: bool) -> Mask:
     if name not in _OPERATORS:
         raise _fault(f"{name} is not an operator; those are {', '.join(_OPERATORS)}")
+    if name == "$not":
+        return ~_meets(column, operand, of_labels=of_labels)
+    if name == "$exists":
+        if operand not in (True, False):
+            raise _fault("$exists takes true or false")
+        return column.present() if operand else ~column.present()
     if name in _ORDERS:
+        if of_labels and not isinstance(operand, str):  # As text, 10 would come before 9.
+            raise _fault(f"labels are ordered as text, so {name} takes text in quotes")
         if isinstance(operand, bool) or not isinstance(operand, int | float | str):
             raise _fault(f"{name} takes a number, a time or text")
-        return column.compared(_ORDERS[name], operand)
-    if name == "$not":
-        return ~_meets(column, operand)
-    if name == "$exists":
-        return column.present() if operand else ~column.present()
+        return column.compared(_ORDERS[name], label_key(str(operand)) if of_labels else operand)
     if name in ("$in", "$nin") and not isinstance(operand, list):
         raise _fault(f"{name} takes a list")
-    among = column.among(operand if name in ("$in", "$nin") else [operand])
+    values = operand if name in ("$in", "$nin") else [operand]
+    if name != "$eq" and any(map(_has_operators, values)):  # With $eq, such an object can still be looked for.
+        raise _fault(f"{name} takes values and no operators; join those with $or, or negate them with $not")
+    among = column.among(list(map(_as_label, values)) if of_labels else values)
     return ~among if name in ("$ne", "$nin") else among
 
 
-def _as_labels(condition: Any) -> Any:
-    if isinstance(condition, dict):
-        return {name: _as_labels(operand) for name, operand in condition.items()}
-    if isinstance(condition, list):
-        return list(map(_as_labels, condition))
-    return condition if condition is None or isinstance(condition, bool) else label_key(str(condition))
+def _has_operators(condition: Any) -> bool:
+    return isinstance(condition, dict) and any(key.startswith("$") for key in condition)
+
+
+def _as_label(value: Any) -> str | None:
+    """Empty text stands for no label, as it does when an item is added."""
+    if isinstance(value, bool | list | dict):
+        raise _fault("a label is text, a number or null; use $in for a list of labels")
+    return None if value is None else label_key(str(value)) or None
 
 
 def _fault(what: str) -> InputError:

@@ -17,7 +17,7 @@ conditions = st.one_of(
     st.dictionaries(st.sampled_from(["$eq", "$ne"]), values, min_size=1),
     st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(values, max_size=3), min_size=1),
     st.dictionaries(st.sampled_from(list(ORDERS)), ordered, min_size=1, max_size=2),
-    st.fixed_dictionaries({"$exists": st.booleans()}),
+    st.fixed_dictionaries({"$exists": st.sampled_from([True, False, 0, 1])}),
 )
 queries = st.recursive(
     st.dictionaries(st.sampled_from("xy"), conditions),
@@ -83,6 +83,12 @@ def test_lists_and_inner_fields_are_reached():
         ({"$where": "1"}, r"\$where"),
         ({"x": {"$in": 3}}, "takes a list"),
         ({"x": {"$gt": None}}, "takes a number"),
+        *[({field: {"$exists": odd}}, "true or false") for field in ("x", "label") for odd in ("false", None, 2, [])],
+        ({"x": {"$in": [{"$gt": 1}]}}, "no operators"),
+        ({"x": {"$ne": {"$exists": True}}}, "no operators"),
+        ({"label": {"$gt": 9}}, "ordered as text"),
+        ({"label": ["a", "b"]}, r"use \$in"),
+        ({"label": {"$ne": True}}, "a label is text"),
         ({"$or": [3]}, "must be an object"),
         ({"$or": [{"x": place} for place in range(300)]}, "more than 200"),
     ],
