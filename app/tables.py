@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from curvelens.serving.galleries.results import Calibration, ClassReview, Doubt, Hit, Hits, IndexStatus, Item, Labelling
-from curvelens.serving.results import Classification, Embedding, Failure
+from curvelens.serving.results import Classification, Embedding, Failure, Warned
 from curvelens.serving.spreadsheets.writing import Table, Value
 
 REFUSED = "This is not the kind of image that the model knows."
@@ -16,8 +16,8 @@ def classification_table(labels: Sequence[str], results: Sequence[Classification
     def row(result: Classification | Failure) -> Sequence[Value]:
         if isinstance(result, Failure) or result.label is None:
             reason = result.error.message if isinstance(result, Failure) else REFUSED
-            return result.name, *[None] * (2 + len(labels)), reason
-        return result.name, result.label, result.confidence, *result.probabilities.values(), None
+            return result.name, *[None] * (2 + len(labels)), _note(result, reason)
+        return result.name, result.label, result.confidence, *result.probabilities.values(), _note(result)
 
     return Table(("image", "label", "confidence", *(f"p({label})" for label in labels), "note"), map(row, results))
 
@@ -28,7 +28,7 @@ def embedding_table(results: Sequence[Embedding | Failure]) -> Table:
     def row(result: Embedding | Failure) -> Sequence[Value]:
         if isinstance(result, Failure):
             return result.name, *[None] * size, result.error.message
-        return result.name, *result.embedding, None
+        return result.name, *result.embedding, _note(result)
 
     return Table(("image", *(f"e{place}" for place in range(size)), "note"), map(row, results))
 
@@ -45,7 +45,14 @@ def hit_table(results: Sequence[Hits | Failure]) -> Table:
     def rows(result: Hits | Failure) -> list[Sequence[Value]]:
         hits: list[Hit] = [] if isinstance(result, Failure) else result.hits
         return [
-            (result.name, rank, hit.score, "yes" if hit.match else "no", *_item_row(hit, columns), None)
+            (
+                result.name,
+                rank,
+                hit.score,
+                "yes" if hit.match else "no",
+                *_item_row(hit, columns),
+                _note(result) if rank == 1 else None,
+            )
             for rank, hit in enumerate(hits, 1)
         ] or [(result.name, *[None] * (len(header) - 2), verdict(result))]
 
@@ -57,7 +64,8 @@ def labelling_table(results: Sequence[Labelling | Failure]) -> Table:
         if isinstance(result, Failure):
             return result.name, *[None] * 5, result.error.message
         best: list[Value] = [value for each in result.candidates[:2] for value in (each.label, each.score)]
-        return result.name, result.label, *best, *[None] * (4 - len(best)), None if result.label else "None of these."
+        note = _note(result, "" if result.label else "None of these.")
+        return result.name, result.label, *best, *[None] * (4 - len(best)), note
 
     return Table(("image", "label", "best", "score", "runner-up", "its score", "note"), map(row, results))
 
@@ -75,8 +83,10 @@ def verdict(result: Hits | Failure) -> str:
     if isinstance(result, Failure):
         return result.error.message
     if result.found:
-        return f"Matches {result.hits[0].label or 'an item with no label'}."
-    return "Not in this gallery." if result.hits else "The gallery is empty, or no item passes the filter."
+        text = f"Matches {result.hits[0].label or 'an item with no label'}."
+    else:
+        text = "Not in this gallery." if result.hits else "The gallery is empty, or no item passes the filter."
+    return _note(result, text) or text
 
 
 def describe_index(index: IndexStatus) -> str:
@@ -111,6 +121,11 @@ def score_histogram(calibration: Calibration, bins: int) -> list[tuple[float, in
         np.histogram(each, edges)[0].tolist() for each in (calibration.own_scores, calibration.stranger_scores)
     )
     return list(zip(edges[:-1].tolist(), own, others, strict=True))
+
+
+def _note(result: Warned | Failure, text: str = "") -> str | None:
+    warnings = [] if isinstance(result, Failure) else [notice.message for notice in result.warnings]
+    return " ".join([text, *warnings]).strip() or None
 
 
 def _metadata_columns(items: Iterable[Item]) -> list[str]:

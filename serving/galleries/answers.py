@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.storage.rows import Vectors
-from curvelens.serving.results import Failure
+from curvelens.serving.results import Failure, Notice, Warned, unread_pages
 
 
 def readable_ones(images: Sequence[ImageSource], embedded: Sequence[Vectors | Failure]) -> tuple[list[str], Vectors]:
@@ -14,6 +15,29 @@ def readable_ones(images: Sequence[ImageSource], embedded: Sequence[Vectors | Fa
     return [name for name, _ in read], np.array([vector for _, vector in read], np.float32)
 
 
-def in_place[Answer](answers: Iterable[Answer], embedded: Sequence[Vectors | Failure]) -> list[Answer | Failure]:
+def in_place[Answer: Warned](
+    answers: Iterable[Answer], images: Sequence[ImageSource], embedded: Sequence[Vectors | Failure]
+) -> list[Answer | Failure]:
+    """Give each image its failure, or else the next answer, with a warning of any pages that were not read."""
     remaining = iter(answers)
-    return [each if isinstance(each, Failure) else next(remaining) for each in embedded]
+    results = [each if isinstance(each, Failure) else next(remaining) for each in embedded]
+    for image, result in zip(images, results, strict=True):
+        if not isinstance(result, Failure):
+            result.warnings = _warnings(image)
+    return results
+
+
+def named_warnings(images: Iterable[ImageSource]) -> list[Notice]:
+    """List the warnings for an answer that several images share."""
+    return [
+        Notice(code=notice.code, message=f"{image.name}: {notice.message}")
+        for image in images
+        for notice in _warnings(image)
+    ]
+
+
+def _warnings(image: ImageSource) -> list[Notice]:
+    try:
+        return unread_pages(image.read())
+    except ImageError:  # Its failure says so.
+        return []

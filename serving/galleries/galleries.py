@@ -77,6 +77,7 @@ class Galleries:
 
     def finish_upkeep(self, name: str, report: Report = silently) -> None:
         """Do now what a server does in the background."""
+        self._workspace.redecode(name, report)
         Upkeep(self._workspace, report).attend(name)
 
 

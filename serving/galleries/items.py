@@ -67,7 +67,7 @@ class Items:
         """All of them, or none. A class that is described again loses its old description."""
         if len({label_key(each.label) for each in classes if each.label}) < len(classes):
             raise InputError("Each class needs a label of its own.")
-        with self._workspace.database.writing() as session:
+        with self._workspace.database.erasing() as session:
             model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
             vectors = model.place_attributes([each.attributes for each in classes])
             new = [
@@ -84,6 +84,7 @@ class Items:
         return list(self._workspace.gallery_and_model(name)[1].attribute_names)
 
     def get(self, name: str, item: str) -> WholeItem:
+        self._workspace.redecode(name)
         with self._workspace.database.reading() as session:
             keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), [item])
             vector = rows.read_vectors(session, keys)[0].tolist()
@@ -92,7 +93,7 @@ class Items:
     def page(self, name: str, paging: ItemPaging) -> ItemPage:
         """In the order of adding."""
         query = paging.filter if paging.label is None else {"$and": [paging.filter, {LABEL: paging.label}]}
-        with self._workspace.view(name) as view:
+        with self._workspace.view_as_stored(name) as view:
             keys = view.cache.keys[view.cache.allowed(view.session, query)]
             after = 0 if paging.after is None else rows.parse_id(view.gallery, paging.after)
             rest = keys[np.searchsorted(keys, after, "right") + paging.offset :]
@@ -101,7 +102,7 @@ class Items:
 
     def values(self, name: str, field: str) -> list[Any]:
         """What a field of the metadata, such as `camera`, holds."""
-        with self._workspace.view(name) as view:
+        with self._workspace.view_as_stored(name) as view:
             return view.cache.column(view.session, field).distinct(view.cache.alive, _MOST_VALUES)
 
     def update(self, name: str, item: str, caption: Caption) -> Item:
@@ -111,6 +112,7 @@ class Items:
             values: dict[str, str | None] = {}
             if "label" in caption.model_fields_set:
                 values |= writes.labelled(writes.spelled(session, gallery, [caption.label], but=keys[0])[caption.label])
+                values["merged_from"] = None  # This is a correction, which adding the image again must not undo.
             if "metadata" in caption.model_fields_set:
                 values["facts"] = writes.as_facts(caption.metadata)
             if values:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from curvelens.serving.galleries.options import GallerySettings
-from curvelens.serving.results import Failure
+from curvelens.serving.results import Failure, Warned
 
 Source = Literal["image", "vector", "attributes"]
 
@@ -58,7 +58,7 @@ class ItemPage(BaseModel):
     next: str | None
 
 
-class Addition(BaseModel):
+class Addition(Warned):
     """`added` is false for an item that was there already. `also_labelled` names the same image's other labels."""
 
     id: str
@@ -112,7 +112,7 @@ class Disc(BaseModel):
     match_radius: float | None = None
 
 
-class Hits(BaseModel):
+class Hits(Warned):
     """`found` is false for "not in this gallery"."""
 
     name: str
@@ -126,7 +126,7 @@ class Searches(BaseModel):
     results: list[Hits | Failure]
 
 
-class Comparison(BaseModel):
+class Comparison(Warned):
     score: float
     threshold: float | None
     match: bool
@@ -151,7 +151,7 @@ class Candidate(BaseModel):
     score: float
 
 
-class Labelling(BaseModel):
+class Labelling(Warned):
     """`label` is null for "none of these". `nearest` are the closest examples, whatever their class."""
 
     name: str

@@ -9,7 +9,7 @@ from curvelens.models.errors import ImageError, InputError, LimitError
 from curvelens.models.images.crop import cropped
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries import disc
-from curvelens.serving.galleries.answers import in_place, readable_ones
+from curvelens.serving.galleries.answers import in_place, named_warnings, readable_ones
 from curvelens.serving.galleries.index.cache import Nearest
 from curvelens.serving.galleries.index.columns import LABEL, Mask
 from curvelens.serving.galleries.matching.calibration import on_unseen_cameras, pair_threshold
@@ -28,12 +28,16 @@ class Search:
     _workspace: Workspace
 
     def by_images(self, name: str, images: Sequence[ImageSource], options: ImageSearch) -> Searches:
-        if options.crop:
-            images = [cropped(image, options.crop) for image in images]
-        with self._workspace.view_with(name, images) as (view, embedded):
+        queries = [cropped(image, options.crop) for image in images] if options.crop else images
+        with self._workspace.view_with(name, queries) as (view, embedded):
             searches = self._search(view, *readable_ones(images, embedded), options)
-        failures = [each for each in embedded if isinstance(each, Failure)]
-        searches.results = [*searches.results, *failures] if options.combine else in_place(searches.results, embedded)
+        found = [each for each in searches.results if isinstance(each, Hits)]
+        if options.combine:
+            for hits in found:
+                hits.warnings = named_warnings(images)
+            searches.results += [each for each in embedded if isinstance(each, Failure)]
+        else:
+            searches.results = in_place(found, images, embedded)
         return searches
 
     def by_query(self, name: str, query: Query) -> Searches:
@@ -59,7 +63,8 @@ class Search:
             encoder.kernel.scores(first[None], second[None]).item(),
             pair_threshold(encoder.kernel, strangers),
         )
-        return Comparison(score=score, threshold=threshold, match=threshold is not None and score >= threshold)
+        match = threshold is not None and score >= threshold
+        return Comparison(score=score, threshold=threshold, match=match, warnings=named_warnings(images))
 
     def disc(self, name: str) -> Disc:
         with self._workspace.view(name) as view:

@@ -15,8 +15,10 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import InputError, NotFoundError, StoreError
 from curvelens.models.images.sources import ImageSource
+from curvelens.models.progress import Report, silently
 from curvelens.serving.engine import Engine
 from curvelens.serving.galleries.index.cache import Cache
+from curvelens.serving.galleries.jobs.redecoding import Redecoder, is_outdated
 from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence, on_unseen_cameras
 from curvelens.serving.galleries.results import Calibration
 from curvelens.serving.galleries.storage.bundles import GalleryModels
@@ -33,7 +35,8 @@ _QUERIES_FOR_THREADS = 8
 @dataclass
 class _Slot:
     lock: threading.Lock = field(default_factory=threading.Lock)
-    identity: tuple[int, str] | None = None
+    redecoding: threading.Lock = field(default_factory=threading.Lock)
+    identity: tuple[int, str, int] | None = None
     cache: Cache | None = None
     calibrated: tuple[int, Evidence, Calibration] | None = None
     gathered_at: float = -math.inf
@@ -64,8 +67,26 @@ class Workspace:
         with self.database.reading() as session:
             return (gallery := gallery_named(session, name)), self.models.of(session, gallery)
 
+    def redecode(self, name: str, report: Report = silently) -> None:
+        """Bring the vectors that an older decoder made up to date. One thread does it, and the others wait."""
+        with self.database.reading() as session:
+            outdated = is_outdated(gallery_named(session, name))
+        if outdated:
+            with self._slot(name).redecoding:
+                Redecoder(self.engine, self.database, self.models).run(name, report)
+
     @contextmanager
     def view(self, name: str, *, queries: int = 1) -> Iterator[View]:
+        """A view whose vectors are all as today's decoder makes them."""
+        while True:
+            with self.view_as_stored(name, queries=queries) as view:
+                if not is_outdated(view.gallery):
+                    yield view
+                    return
+            self.redecode(name)
+
+    @contextmanager
+    def view_as_stored(self, name: str, *, queries: int = 1) -> Iterator[View]:
         """Views of one gallery take turns. Writers never wait for them: they touch the store alone."""
         with (slot := self._slot(name)).lock, self.database.reading() as session:
             try:
@@ -76,9 +97,10 @@ class Workspace:
             model = self.models.of(session, gallery)
             if gallery in session:  # Or a rollback would blank what the cache keeps of it.
                 session.expunge(gallery)
-            if slot.cache is None or slot.identity != (gallery.id, gallery.model_hash):
-                slot.identity, slot.calibrated, slot.taught = (gallery.id, gallery.model_hash), None, None
-                slot.cache = Cache(model.kernel, use_gpu=self.engine.device != "cpu")
+            identity = gallery.id, gallery.model_hash, gallery.decoder_version
+            if slot.cache is None or slot.identity != identity:
+                slot.identity, slot.calibrated, slot.taught = identity, None, None
+                slot.cache = Cache(model.kernel, use_gpu=self.engine.device == "cuda")
             faiss.omp_set_num_threads(self.engine.threads if queries > _QUERIES_FOR_THREADS else 1)
             try:
                 slot.cache.follow(session, gallery)

@@ -78,7 +78,10 @@ class ModelFileRow(Base):
 
 
 class GalleryRow(Base):
-    """One without a name is still being imported, or already being erased. `revision` rises with every write."""
+    """One without a name is still being imported, or already being erased. `revision` rises with every write.
+
+    While its `decoder_version` is old, the items up to the number `redecoded_to` have been brought up to date.
+    """
 
     __tablename__ = "galleries"
     __table_args__ = ({"sqlite_autoincrement": True},)
@@ -97,10 +100,15 @@ class GalleryRow(Base):
     revision: Mapped[Wide] = mapped_column(default=0)
     settings: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
     calibration: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
+    decoder_version: Mapped[int] = mapped_column(server_default="1")
+    redecoded_to: Mapped[int] = mapped_column(BigInteger, server_default="0")
 
 
 class ItemRow(Base):
-    """`content` is a digest of the image or vector, and `caption` of the label and metadata that it came with."""
+    """`content` is a digest of the image or vector, and `caption` of the label and metadata that it came with.
+
+    `merged_from` is a digest of the label that a merge took from it.
+    """
 
     __tablename__ = "items"
     __table_args__ = (Index("ix_items_label", "gallery_id", "label_key"),)
@@ -114,6 +122,7 @@ class ItemRow(Base):
     facts: Mapped[str]
     name: Mapped[str]
     source: Mapped[str]
+    merged_from: Mapped[bytes | None]
 
 
 class VectorRow(Base):

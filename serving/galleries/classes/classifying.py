@@ -41,7 +41,8 @@ class Classes:
     def classify(self, name: str, images: Sequence[ImageSource], options: ClassifyOptions) -> Labellings:
         with self._workspace.view_with(name, images) as (view, embedded):
             answer = _classify(self._workspace, view, *readable_ones(images, embedded), options)
-        return Labellings(method=answer.method, results=in_place(answer.results, embedded))
+        labellings = [each for each in answer.results if isinstance(each, Labelling)]
+        return Labellings(method=answer.method, results=in_place(labellings, images, embedded))
 
     def classify_vectors(self, name: str, query: VectorsToClassify) -> Labellings:
         with self._workspace.view(name, queries=len(query.vectors)) as view:

@@ -4,11 +4,11 @@ Each step is stored as it ends, so a build that is killed goes on from there.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError
@@ -121,7 +121,7 @@ class Builder:
             index.shortlist(query[None], TUNED_FOR, None, lonely=alone)[0]
             for query, alone in zip(queries, lonely, strict=True)
         ]
-        return index.effort, float(np.mean(list(map(np.isin, truth, found, strict=True))))
+        return index.effort, float(np.mean([np.isin(own, hits) for own, hits in zip(truth, found, strict=True)]))
 
     def _cheapest_effort(self, index: CompressedIndex, queries: Vectors, truth: Keys) -> Effort:
         per_probe = _CODES_SCANNED_PER_PROBE + self.gallery.size / index.list_count
@@ -173,6 +173,21 @@ class Builder:
         if not (now and now.name and now.size and now.model_hash == self.gallery.model_hash):
             raise ConflictError("The gallery was emptied, deleted or given another model while its index was built.")
         return now
+
+
+def replace_codes(session: Session, gallery: GalleryRow, kernel: Kernel, vectors: Mapping[int, Vectors]) -> None:
+    """Compress the new vectors of some items for each index that holds them, which spares building it again."""
+    for row in session.scalars(select(IndexRow).where(IndexRow.gallery_id == gallery.id)).all():
+        if keys := session.scalars(
+            select(CodeRow.key).where(CodeRow.key.in_(vectors), CodeRow.index_id == row.id)
+        ).all():
+            try:
+                codes = CompressedIndex(kernel, row.quantiser).encode(np.array([vectors[key] for key in keys]))
+            except RuntimeError, ValueError, AssertionError:  # As FAISS and numpy refuse a damaged index.
+                drop_indexes(session, gallery)
+                return
+            entries = [{"key": key, "index_id": row.id, "code": code} for key, code in zip(keys, codes, strict=True)]
+            session.execute(update(CodeRow), entries)
 
 
 def drop_indexes(session: Session, gallery: GalleryRow, *, keep: int = 0) -> None:

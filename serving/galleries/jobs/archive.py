@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import operator
 import re
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import ConflictError, InputError, StoreError
+from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.models.images.limits import MAX_IMAGE_BYTES
 from curvelens.models.progress import Report
 from curvelens.models.validation import Strict, describe
@@ -35,6 +37,8 @@ from curvelens.serving.store.tables import GalleryRow, ItemRow
 FORMAT_VERSION = 1
 _HEADER = "gallery.json"
 _ENTRY = re.compile(r"gallery\.json|(model|parts)/|model/\w[\w.-]*|parts/\d+\.(json|vectors|originals)")
+_DECODER = re.compile(rb"decoder (\d{1,4})")
+"""In the ZIP file's comment, since releases that need not know it refuse a header with a field too many."""
 _LARGEST_HEADER, _LARGEST_LIST = 1_000_000, 100_000_000
 
 Number = Annotated[int, Field(ge=0, lt=1 << rows.NUMBER_BITS)]
@@ -61,6 +65,7 @@ class _Entry(Caption):
     source: Source
     original_size: NonNegativeInt
     first_caption: str = Field(pattern=r"^[0-9a-f]{16}$")
+    merged_from: str | None = Field(None, pattern=r"^[0-9a-f]{16}$", exclude_if=operator.not_)
 
 
 _ENTRIES = TypeAdapter(list[_Entry])
@@ -72,6 +77,7 @@ def write(database: Database, name: str, file: IO[bytes], report: Report) -> Non
         gallery = rows.gallery_named(session, name)
         model_files = bundle_files(session, gallery.model_hash)
     with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = f"decoder {gallery.decoder_version}".encode()
         for file_name, content in model_files.items():
             archive.writestr(f"model/{file_name}", content)
         size = after = 0
@@ -104,6 +110,8 @@ def restore(workspace: Workspace, name: str | None, file: IO[bytes], report: Rep
             model = _read_model(archive, header, Path(scratch))
             gallery = lifetime.new_gallery(session, None, model)
             gallery.tag, gallery.model_name = header.tag, header.model
+            decoder = _DECODER.fullmatch(archive.comment)
+            gallery.decoder_version = min(int(decoder[1]), DECODER_VERSION) if decoder else 1
             # Its time starts anew, or a gallery could expire as soon as it was imported.
             gallery.settings = header.settings.model_dump(exclude={"expires_at"})
             if not workspace.engine.settings.gallery_days:
@@ -124,15 +132,16 @@ def restore(workspace: Workspace, name: str | None, file: IO[bytes], report: Rep
 
 def _part_files(session: Session, gallery: GalleryRow, keys: list[int]) -> dict[str, bytes]:
     fields, originals = rows.read_fields(session, gallery, keys), rows.read_originals(session, keys)
-    captions = dict(session.execute(select(ItemRow.key, ItemRow.caption).where(ItemRow.key.in_(keys))).all())
+    digests = select(ItemRow.key, ItemRow.caption, ItemRow.merged_from).where(ItemRow.key.in_(keys))
     entries = [
         _Entry.model_construct(
             number=rows.number_of(key),
             original_size=len(originals.get(key, b"")),
-            first_caption=captions[key].hex(),
+            first_caption=caption.hex(),
+            merged_from=merged_from and merged_from.hex(),
             **fields[key],
         )
-        for key in keys
+        for key, caption, merged_from in session.execute(digests.order_by(ItemRow.key))
     ]
     return {
         "json": _ENTRIES.dump_json(entries),
@@ -192,7 +201,8 @@ def _fill(
                     entry.name, entry.source, entry, originals[end - entry.original_size : end], rows.as_bytes(vector)
                 )
                 row = writes.item_row(now, rows.key_of(now, previous := entry.number), item, entry.label)
-                new.append((item, row | {"caption": bytes.fromhex(entry.first_caption)}))
+                merged_from = bytes.fromhex(entry.merged_from) if entry.merged_from else None
+                new.append((item, row | {"caption": bytes.fromhex(entry.first_caption), "merged_from": merged_from}))
             writes.insert_rows(session, now, new)
         size += len(entries)
     if size != header.size:

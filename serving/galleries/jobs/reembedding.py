@@ -6,6 +6,7 @@ from sqlalchemy import Select, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError, InputError
+from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import Report
 from curvelens.serving.galleries.index.building import drop_indexes
@@ -90,6 +91,7 @@ def _switch(workspace: Workspace, gallery: GalleryRow, model: Model, last: int) 
         keep_bundle(session, model.bundle)
         now.model_name, now.model_hash, now.dimensions = model.bundle.name, model.bundle.hash, model.dimensions
         now.next_model_hash, now.calibration = None, None
+        now.decoder_version, now.redecoded_to = DECODER_VERSION, 0
         now.settings = now.settings | {"threshold": None}  # It was a score of the old model.
         drop_unused_bundles(session)
         return True

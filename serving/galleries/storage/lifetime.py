@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.serving.galleries.storage.bundles import drop_unused_bundles, keep_bundle
 from curvelens.serving.galleries.storage.rows import CHUNK, within
 from curvelens.serving.model import Model
@@ -24,6 +25,7 @@ def new_gallery(session: Session, name: str | None, model: Model) -> GalleryRow:
         model_name=model.bundle.name,
         model_hash=model.bundle.hash,
         dimensions=model.dimensions,
+        decoder_version=DECODER_VERSION,
     )
     session.add(gallery)
     session.flush()

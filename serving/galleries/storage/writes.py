@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, delete, func, insert, literal, select, update
+from sqlalchemy import ColumnElement, LargeBinary, case, delete, func, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ImageError
@@ -17,7 +17,7 @@ from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.options import Caption, Description
 from curvelens.serving.galleries.results import Addition, Source
 from curvelens.serving.galleries.storage.rows import CHUNK, item_id, key_of
-from curvelens.serving.results import Failure
+from curvelens.serving.results import Failure, Notice, unread_pages
 from curvelens.serving.store.tables import ChangeRow, GalleryRow, ItemRow, OriginalRow, VectorRow
 
 _BYTES_AT_ONCE = 16_000_000
@@ -33,13 +33,15 @@ class NewItem:
     digest: bytes
     original: Callable[[], bytes] | None = None
     vector: bytes = b""
+    warnings: list[Notice] = field(default_factory=list)
 
     @classmethod
     def of_image(cls, image: ImageSource, caption: Caption) -> NewItem | Failure:
         try:
-            return cls(image.name, "image", caption, _digest(image.read()), image.fetch)
+            content = image.read()
         except ImageError as error:
             return Failure.of(image.name, error)
+        return cls(image.name, "image", caption, _digest(content), image.fetch, warnings=unread_pages(content))
 
     @classmethod
     def of_vector(cls, vector: bytes, caption: Caption) -> NewItem:
@@ -64,7 +66,20 @@ class _Twin(NamedTuple):
 
     key: int
     label: str | None
-    captions: tuple[bytes, ...]
+    metadata: Mapping[str, Any]
+    first_caption: bytes
+    merged_from: bytes | None = None
+
+    def has_caption_of(self, item: NewItem) -> bool:
+        return item.caption_digest == _caption_digest(self.label, self.metadata)
+
+    def has_label_of(self, item: NewItem) -> bool:
+        return label_key(self.label or "") == label_key(item.caption.label or "")
+
+    def was_merged_from_label_of(self, item: NewItem) -> bool:
+        if not (label := item.caption.label) or self.has_label_of(item) or self.merged_from != _label_digest(label):
+            return False
+        return item.caption_digest in (self.first_caption, _caption_digest(label, self.metadata))
 
 
 def known_items(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> list[Addition | None]:
@@ -73,18 +88,29 @@ def known_items(session: Session, gallery: GalleryRow, items: Sequence[NewItem])
 
 
 def add_items(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> list[Addition]:
+    """An item that a merge took from this very label goes back to it, and counts as added."""
     twins = _twins(session, gallery, items)
     spellings = spelled(session, gallery, [item.caption.label for item in items])
     additions = []
     rows: list[tuple[NewItem, dict[str, Any]]] = []
+    returning: dict[str | None, list[int]] = defaultdict(list)
     for item in items:
-        if not (addition := _known(gallery, item, twins[item.digest])):
-            key, label = key_of(gallery, gallery.last_number + len(rows) + 1), spellings[item.caption.label]
-            rows.append((item, item_row(gallery, key, item, label)))
-            twins[item.digest].append(twin := _Twin(key, label, (item.caption_digest,)))
-            addition = _addition(gallery, item, twin, twins[item.digest], added=True)
+        if not (addition := _known(gallery, item, own := twins[item.digest])):
+            label = spellings[item.caption.label]
+            if merged := next((twin for twin in own if twin.was_merged_from_label_of(item)), None):
+                own.remove(merged)
+                returning[label].append(merged.key)
+                twin = merged._replace(label=label, merged_from=None)
+            else:
+                key = key_of(gallery, gallery.last_number + len(rows) + 1)
+                rows.append((item, item_row(gallery, key, item, label)))
+                twin = _Twin(key, label, item.caption.metadata, item.caption_digest)
+            own.append(twin)
+            addition = _addition(gallery, item, twin, own, added=True)
         additions.append(addition)
     insert_rows(session, gallery, rows)
+    for label, keys in returning.items():
+        edit_items(session, gallery, ItemRow.key.in_(keys), labelled(label) | {"merged_from": None})
     return additions
 
 
@@ -151,6 +177,12 @@ def labelled(label: str | None) -> dict[str, str | None]:
     return {"label": label, "label_key": label and label_key(label)}
 
 
+def merged_from(labels: Sequence[str]) -> dict[str, Any]:
+    """The values that note which of these labels an item had. Through several merges, it keeps the first."""
+    digests = {label_key(label): literal(_label_digest(label), LargeBinary) for label in labels}
+    return {"merged_from": func.coalesce(ItemRow.merged_from, case(digests, value=ItemRow.label_key))}
+
+
 def as_facts(metadata: Mapping[str, Any]) -> str:
     return json.dumps(metadata, ensure_ascii=False, separators=(",", ":"))
 
@@ -166,21 +198,35 @@ def _log(session: Session, gallery: GalleryRow, which: ColumnElement[bool]) -> i
 
 def _twins(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> dict[bytes, list[_Twin]]:
     digests = {_content(gallery, item): item.digest for item in items}
-    columns = select(ItemRow.content, ItemRow.key, ItemRow.label, ItemRow.facts, ItemRow.caption)
+    columns = select(ItemRow.content, ItemRow.key, ItemRow.label, ItemRow.facts, ItemRow.caption, ItemRow.merged_from)
     twins = defaultdict(list)
-    for content, key, label, facts, caption in session.execute(columns.where(ItemRow.content.in_(digests))):
-        twins[digests[content]].append(_Twin(key, label, (caption, _caption_digest(label, json.loads(facts)))))
+    for content, key, label, facts, caption, merged in session.execute(columns.where(ItemRow.content.in_(digests))):
+        twins[digests[content]].append(_Twin(key, label, json.loads(facts), caption, merged))
     return twins
 
 
 def _known(gallery: GalleryRow, item: NewItem, twins: list[_Twin]) -> Addition | None:
-    same = next((twin for twin in twins if item.caption_digest in twin.captions), None)
-    return same and _addition(gallery, item, same, twins, added=False)
+    same = [twin for twin in twins if twin.has_caption_of(item)] or [
+        twin for twin in twins if twin.first_caption == item.caption_digest and not twin.was_merged_from_label_of(item)
+    ]
+    return _addition(gallery, item, same[0], twins, added=False) if same else None
 
 
 def _addition(gallery: GalleryRow, item: NewItem, own: _Twin, twins: list[_Twin], *, added: bool) -> Addition:
     others = sorted({twin.label for twin in twins if twin.label and twin.label != own.label})
-    return Addition(id=item_id(gallery, own.key), name=item.name, label=own.label, added=added, also_labelled=others)
+    warnings = item.warnings
+    if item.caption.label and not own.has_label_of(item):
+        now = f"the label {own.label!r}" if own.label else "no label"
+        message = f"It is there already, and has since been given {now}. To undo that, relabel the item."
+        warnings = [*warnings, Notice(code="relabelled", message=message)]
+    return Addition(
+        id=item_id(gallery, own.key),
+        name=item.name,
+        label=own.label,
+        added=added,
+        also_labelled=others,
+        warnings=warnings,
+    )
 
 
 def _digest(content: bytes) -> bytes:
@@ -193,3 +239,7 @@ def _content(gallery: GalleryRow, item: NewItem) -> bytes:
 
 def _caption_digest(label: str | None, metadata: Mapping[str, Any]) -> bytes:
     return hashlib.sha256(json.dumps([label and label_key(label), metadata], sort_keys=True).encode()).digest()[:8]
+
+
+def _label_digest(label: str) -> bytes:
+    return _caption_digest(label, {})

@@ -38,7 +38,7 @@ def whole(service, name):
     items = [
         item for offset in (0, 1000) for item in service.items.page(name, ItemPaging(limit=1000, offset=offset)).items
     ]
-    described = service.galleries.get(name).model_dump(exclude={"name", "revision"})
+    described = service.galleries.get(name).model_dump(exclude={"id", "name", "revision"})
     hits = service.search.by_images(name, [crop(1)], ImageSearch())
     return described, items, [service.items.original(name, item.id) for item in items[:4]], hits
 
