@@ -98,6 +98,8 @@ def summary(results: Sequence[Addition | Failure], notes: Sequence[str] = ()) ->
         sentences.append(f"Could not be used: {len(results) - len(kept):,}.")
     if unlabelled := sum(each.label is None for each in kept):
         sentences.append(f"With no label: {unlabelled:,}.")
+    if warned := sum(bool(each.warnings) for each in kept):
+        sentences.append(f"With a warning: {warned:,}.")
     if doubled:
         first = doubled[0]
         sentences.append(

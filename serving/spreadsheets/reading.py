@@ -22,6 +22,7 @@ _SEPARATORS = ",;\t|"
 # Thousands are certain where the mark comes twice, or where another mark follows it.
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([,.'])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+|([,.'])\d{3}(?:\2\d{3})+)")
 _HEADER_WITHIN = 20
+_CODE_FENCE = "```"  # It comes along when a table is copied from a chat or a README.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -77,7 +78,7 @@ def parse_table(name: str, content: bytes, required: Columns, optional: Columns)
         return [
             Row(f"{name}, line {line}", _cells(row, places), separator, headings, _cells(row, titled))
             for line, row in _lines(text, separator)
-            if line > -above and any(row)
+            if line > -above and any(row) and row != [_CODE_FENCE]
         ]
     except csv.Error as error:
         raise DataError(f"{name} is not a table: {error}. Is a quotation mark left open?") from error

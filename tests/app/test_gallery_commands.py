@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.people import clustered, crop, write_people
+from tests.people import clustered, crop, person_image, write_people
 from tests.processes import curvelens
 
 
@@ -55,6 +55,27 @@ def test_a_shells_star_loads_like_the_folder_and_a_set_of_classes_has_no_cameras
         listed = json.loads(curvelens("gallery", "list", model, "--label", "kind 1", "--json", *home).stdout)["items"]
         assert (len(listed), listed[0]["name"], listed[0]["metadata"]) == (2, "kind 1/c1.jpg", metadata)
     assert "Added 0. There already: 5." in curvelens("gallery", "add", model, photos, *home).stdout
+
+
+def test_warnings_are_printed_and_a_merged_class_is_taught_again(tmp_path):
+    def gallery(*arguments):
+        return curvelens("gallery", *arguments, "--home", tmp_path / "home")
+
+    photos = write_people(tmp_path / "photos", range(2), [0], "{who}/{shot}.jpg")
+    pages = photos / "0" / "pages.tif"
+    person_image(0, 1).save(pages, save_all=True, append_images=[person_image(3)])
+    gallery("create", "g")
+    added = gallery("add", "g", photos)
+    assert added.stdout == "Added 3. With a warning: 1.\n"
+    for done in (
+        added,
+        gallery("search", "g", pages),
+        gallery("classify", "g", pages),
+        gallery("compare", pages, pages),
+    ):
+        assert "Page 2 was not read" in done.stderr
+    gallery("merge", "g", "1", "--into", "0")
+    assert gallery("add", "g", photos).stdout.startswith("Added 1. There already: 2.")
 
 
 def test_vectors_come_from_numpy_files(tmp_path):

@@ -38,6 +38,8 @@ def test_a_clean_table():
         (CLEAN.replace(",", ";").replace("1.8", "1,8").replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (f"Photo\n,,,,\n{CLEAN},,,,\n\n", "cp1252"),
+        (f"```csv\n{CLEAN}```\n", "utf-8"),
+        (f"{CLEAN}Total,2,,,3.8\n", "utf-8"),
         ("sep=;\n" + CLEAN.replace(",", "; ").replace("x/a", "x\\a"), "utf-8"),
         (
             CLEAN.replace("path,label,camera,time", "File_Name,PERSON,Cam ID,Timestamp").replace(",3,", ",cam03,"),

@@ -59,7 +59,9 @@ def given_parts(source: Path, group_pattern: re.Pattern[str] | None, splits: Pat
 def passed_over(source: Path) -> list[str]:
     """Gives notes on what lies in the data's folder and is not used."""
     found = read_data(source)
-    notes = found.notes + _left_out([sample for sample in found.samples if not sample.label], "have no label")
+    # Exported cells come with an archive of their fields, which is read apart.
+    loose = [sample for sample in found.samples if not sample.label and sample.path.suffix != ".zip"]
+    notes = found.notes + _left_out(loose, "have no label")
     if found.tables or not source.is_dir():
         return notes
     used = folders_leading_to((sample.path for sample in found.samples), source)

@@ -85,6 +85,8 @@ def _by_lists(data: Path, splits: Path) -> dict[Part, Classes]:
     for part, listed in _lists(splits, sorted(found)).items():
         names = [each for name in listed for each in ([name] if name in found else SUPERCLASSES.get(name, [name]))]
         names = [folders.get(name) or name for name in names]
+        if not names:
+            raise DataError(f"The list of {part} classes in {splits} is empty.")
         if missing := [name for name in names if name not in found]:
             raise DataError(f"{splits.name} lists the class {missing[0]}, and {data} has no folder of that name.")
         if twice := [name for name in names for other in parts.values() if name in other]:

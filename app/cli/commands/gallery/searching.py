@@ -1,3 +1,4 @@
+import logging
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from curvelens.serving.galleries.results import Calibration, Searches
 
 _BINS, _BAR = 16, 24
+
+logger = logging.getLogger(__name__)
 
 
 def search(
@@ -74,6 +77,8 @@ def compare(
         answer = backend.search.compare(images, model=choose_model(backend, model), gallery=gallery)
     row = ("yes" if answer.match else "no", answer.score, answer.threshold)
     output.show(answer, Table(("match", "score", "threshold"), [row]), as_json=as_json)
+    for warning in answer.warnings:
+        logger.warning(output.printable(warning.message))
 
 
 def calibrate(
