@@ -11,7 +11,7 @@ from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileMan
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from curvelens.app.client import Client, CurvelensError, ImageSource
+from curvelens.app.client import Addition, Client, CurvelensError, Failure, Hits, ImageSource, Labelling
 
 KEY = "key"
 _ERROR, _NEWS = "pending error", "pending news"
@@ -31,6 +31,17 @@ def _client(key: str) -> Client:
 def plain(text: str) -> str:
     """Streamlit reads most strings as Markdown, in which a file's name could load a picture from anywhere."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+
+
+def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, such as "1 item" or "2,000 items"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def remarks(result: Addition | Hits | Labelling | Failure) -> list[str]:
+    """Says why an image could not be used, or what its sender should know about how it was."""
+    notices = [result.error] if isinstance(result, Failure) else result.warnings
+    return [f"{result.name}: {notice.message}" for notice in notices]
 
 
 def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Arguments, None]:

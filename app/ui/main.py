@@ -4,7 +4,7 @@ import streamlit as st
 
 from curvelens.app.client import CurvelensError, wording
 from curvelens.app.ui.common import plain, show_pending_messages
-from curvelens.app.ui.parts import gate
+from curvelens.app.ui.parts import confirmation, double_clicks, gate
 from curvelens.app.ui.views import cells, labs, models, smears
 from curvelens.app.ui.views.classes import page as classes
 from curvelens.app.ui.views.people import page as people
@@ -26,9 +26,11 @@ if st.session_state.pop(cells.HANDED_OVER, False):
 
 with st.container():  # Always there, so that an error does not shift what follows and reset its state.
     st.caption("" if current.url_path in ("people", "classes") else wording.DISCLAIMER)
+    double_clicks.guard()
     show_pending_messages()
 try:
     if gate.is_open():
         current.run()
 except CurvelensError as error:
     st.error(plain(error.message))
+confirmation.show_pending_question()

@@ -10,8 +10,8 @@ import pytest
 from playwright.sync_api import expect
 
 from curvelens.app.client import SmearOptions
-from tests.browsing import HOSTILE, click, download, drop, settle
-from tests.pictures import cell, cell_image, field, saved
+from tests.browsing import HOSTILE, answer, click, download, drop, settle, shoot
+from tests.pictures import cell, cell_image, field, field_image, saved, source
 
 
 def metric(page, name):
@@ -32,7 +32,6 @@ def test_dropped_cells_are_shown_with_the_doubtful_first(page, path):
 
 
 def test_a_slide_is_read_corrected_grown_printed_and_erased(page, api):
-    kept = api.slides.find().total
     page.goto("/")
     drop(page, {"first.jpg": field(1, 8).read(), f"{HOSTILE}.jpg": b"text"})
     expect(page.get_by_text("Positive.")).to_be_visible()
@@ -56,12 +55,35 @@ def test_a_slide_is_read_corrected_grown_printed_and_erased(page, api):
     expect(page.get_by_role("heading", level=2)).to_contain_text(HOSTILE)
     page.keyboard.press("Escape")
     assert "<td>Gametocyte</td>" in download(page, "Printable report")
-    assert (api.slides.find().total, len(api.slides.get(slide.id).results)) == (kept + 1, 3)
+    assert (api.slides.find().total, len(api.slides.get(slide.id).results)) == (1, 3)
 
-    click(page, "Delete")
-    click(page, "Erase this slide and its photos")
+    click(page, "Erase this slide")
+    answer(page, "Erase", HOSTILE, "3 photos", "1 review decision")
     expect(page.get_by_text("Read a thin smear")).to_be_visible()
-    assert api.slides.find().total == kept
+    assert api.slides.find().total == 0
+
+
+def test_overlapping_fields_are_folded_into_one_line(page, api):
+    whole = field_image(1, 8)
+    width, height = whole.size
+    parts = [
+        source(whole.crop((left * width // 4, 0, (left + 2) * width // 4, height)), f"{left}.jpg") for left in range(3)
+    ]
+    slide = api.slides.create(parts)
+    page.goto(f"/?slide={slide.id}")
+    expect(metric(page, "Red cells counted")).to_have_text(str(slide.cells_counted))
+    click(page, "Fields that overlap another: 2. Each cell is counted once.")
+    expect(page.get_by_test_id("stExpander")).to_contain_text("not counted again")
+    expect(page.get_by_test_id("stAlert").filter(has_text="overlaps")).to_have_count(0)
+    shoot(page, "overlaps")
+
+
+def test_a_cell_whose_other_pages_were_not_read_says_so_and_comes_first(page):
+    page.goto("/cells")
+    stack = saved(cell_image(), "TIFF", save_all=True, append_images=[cell_image(1), cell_image(2)])
+    drop(page, {"one.png": cell(), "stack.tif": stack})
+    expect(page.locator(".cells figure").first).to_contain_text("Pages 2 to 3 were not read")
+    shoot(page, "cells")
 
 
 def test_the_example_is_one_click_away(page):

@@ -4,13 +4,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from curvelens.app.client import ImageCaptions, ItemPaging
-from tests.browsing import HOSTILE, click, download, drop, settle, shoot
+from tests.browsing import HOSTILE, answer, click, download, drop, fill, settle, shoot, tiles
 from tests.people import crop, person_image, write_people
 from tests.pictures import saved
-
-
-def tiles(page):
-    return page.locator("[class*='st-key-item']:has(> div img)")
 
 
 def test_a_folder_is_loaded_and_a_person_is_cropped_out_of_a_photo_and_found(page, api, tmp_path):
@@ -19,7 +15,7 @@ def test_a_folder_is_loaded_and_a_person_is_cropped_out_of_a_photo_and_found(pag
     )
     (folder / "person 1" / "broken.jpg").write_text("No image.")
     page.goto("/people")
-    page.get_by_label("Name of the new gallery").fill("Hall")
+    fill(page, "Name of the new gallery", "Hall")
     click(page, "Make the gallery")
     expect(page.get_by_text("A folder of crops")).to_be_visible()
     settle(page)
@@ -52,6 +48,16 @@ def test_a_folder_is_loaded_and_a_person_is_cropped_out_of_a_photo_and_found(pag
     shoot(page, "threshold")
 
 
+def test_a_search_says_that_pages_were_not_read(page, api):
+    api.galleries.create("Yard")
+    api.items.add("Yard", [crop(0)])
+    page.goto("/people")
+    stack = saved(person_image(0), "TIFF", save_all=True, append_images=[person_image(1)])
+    drop(page, {"stack.tif": stack}, "A photo of the person")
+    expect(page.get_by_text("Page 2 was not read")).to_be_visible()
+    expect(tiles(page)).to_have_count(1)
+
+
 def test_labels_are_corrected_and_a_person_is_erased(page, api):
     api.galleries.create("Yard")
     for who, label in enumerate((HOSTILE, "Bo")):
@@ -63,13 +69,13 @@ def test_labels_are_corrected_and_a_person_is_erased(page, api):
     expect(page.get_by_test_id("stVegaLiteChart")).to_be_visible()
     shoot(page, "browse")
     click(page, "Edit")
-    page.get_by_label("Label", exact=True).locator("visible=true").fill("bo")
-    page.keyboard.press("Enter")
+    fill(page, "Label", "bo").press("Enter")
     expect(tiles(page).filter(has_text="Bo").filter(has_not_text="bold")).to_have_count(3)
 
     page.get_by_role("combobox", name="Person").click()
     page.get_by_role("option", name="Bo", exact=True).click()
     click(page, "Rename, merge or erase")
     click(page, "Erase this person's images")
-    expect(page.get_by_text("Erased: 3.")).to_be_visible()
+    answer(page, "Erase", "The person “Bo” will be erased from “Yard”, with 3 items.")
+    expect(page.get_by_text("Erased “Bo”, with 3 items.")).to_be_visible()
     assert [item.label for item in api.items.page("Yard", ItemPaging()).items] == [HOSTILE]

@@ -26,4 +26,12 @@ def camera(name: str, on_shot: Callable[[list[ImageSource]], object]) -> None:
 
     st.button("Close the camera" if is_open else "Use the camera", key=f"{name} camera", on_click=switch)
     if is_open:
-        st.camera_input("Camera", key=f"{name} shot {shots}", on_change=shot, label_visibility="collapsed", width=360)
+        # Without a resolution, the stream restarts a second after its box is measured, and a shot taken then is lost.
+        st.camera_input(
+            "Camera",
+            key=f"{name} shot {shots}",
+            on_change=shot,
+            resolution="480p",
+            label_visibility="collapsed",
+            width=360,
+        )

@@ -1,4 +1,4 @@
-"""Choosing, making, loading and keeping a gallery. The chosen one is in the address, so a reload returns to it."""
+"""Choosing, making, exporting and erasing a gallery. The chosen one is in the address, so a reload returns to it."""
 
 import io
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from functools import partial
 
 import streamlit as st
 
-from curvelens.app import loading
-from curvelens.app.client import Caption, Client, CurvelensError, Failure, Gallery, ImageSource
+from curvelens.app.client import Client, Gallery, ImageSource, LabelPaging
 from curvelens.app.tables import describe_index
-from curvelens.app.ui.common import action, client, drop_zone, plain, tell
+from curvelens.app.ui.common import action, client, counted, drop_zone, plain
+from curvelens.app.ui.parts import stored
+from curvelens.app.ui.parts.confirmation import Question, confirmed
 
 _PARAMETER = "gallery"
-_FAILURES_NAMED = 10
 
 
 def choose(first_model: str, other_model: str, noun: str) -> Gallery | None:
@@ -34,37 +34,14 @@ def choose(first_model: str, other_model: str, noun: str) -> Gallery | None:
         )
         with st.popover("New"):
             _maker(models, noun)
-        with st.popover("Export or erase"):
+        with st.popover("Export or erase", key=f"export or erase {chosen.id}"):
             export = partial(_archive, client(), chosen.name)  # It runs on a thread that does not know the visitor.
             st.download_button("Download as one archive", export, "gallery.zip", "application/zip", on_click="ignore")
-            st.button(f"Erase this {noun} and all its images", type="primary", on_click=_erase, args=[chosen.name])
+            st.button(
+                f"Erase this {noun} and all its images", f"erase {chosen.id}", on_click=_erase, args=[chosen, noun]
+            )
         st.caption(plain(f"Items: {chosen.size:,}. Model: {chosen.model}. Search: {describe_index(chosen.index)}."))
     return chosen
-
-
-def add_files(gallery: str, files: list[ImageSource], given: Caption) -> None:
-    """A folder's own name is left out of its files' paths. If a table came along, it says what to load."""
-    tables = [file for file in files if file.name.lower().endswith((".csv", ".tsv"))]
-    images = loading.in_folder([file for file in files if file not in tables])
-    if len(tables) > 1:
-        raise CurvelensError(f"There are {len(tables)} tables among the files. Load one at a time.")
-    if tables and not images and (names := client().items.attribute_names(gallery)):
-        described = loading.descriptions(tables[0].name, tables[0].read(), names)
-        tell(loading.summary(client().items.add_descriptions(gallery, described)))
-        return
-    if tables:
-        entries = loading.from_table(tables[0].name, tables[0].read(), loading.finder(images))
-    else:
-        entries = loading.from_names(images)
-    bar = st.progress(0.0)
-
-    def report(doing: str, done: int, total: int) -> None:
-        bar.progress(done / total, f"{doing}: {done:,} of {total:,}")
-
-    results = loading.load(partial(client().items.add, gallery), loading.overridden(entries, given), report)
-    bar.empty()
-    failures = [f"{each.name}: {each.error.message}" for each in results if isinstance(each, Failure)]
-    tell(loading.summary(results), *failures[:_FAILURES_NAMED])
 
 
 def _maker(models: Sequence[str], noun: str) -> None:
@@ -96,7 +73,17 @@ def _archive(api: Client, name: str) -> io.BytesIO:
     return file
 
 
-@action
-def _erase(name: str) -> None:
-    client().galleries.delete(name)
-    st.cache_data.clear()
+@confirmed
+def _erase(shown: Gallery, noun: str) -> Question:
+    gallery = stored.gallery(shown)
+    labels = client().labels.page(gallery.name, LabelPaging(limit=1)).total
+
+    def carry_out() -> str:
+        client().galleries.delete(gallery.name)
+        st.cache_data.clear()
+        st.query_params.pop(_PARAMETER, None)
+        return f"Erased the {noun} “{gallery.name}”."
+
+    held = f"{counted(gallery.size, 'item')} and {counted(labels, 'label')}"
+    text = f"The {noun} “{gallery.name}” will be erased, with its {held}."
+    return Question(f"Erase this {noun}?", [text], "Erase", gallery.id, carry_out)

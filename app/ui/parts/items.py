@@ -4,10 +4,13 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from curvelens.app.client import Caption, CurvelensError, Item
-from curvelens.app.ui.common import action, client, plain
+from curvelens.app.client import Caption, CurvelensError, Gallery, Item
+from curvelens.app.ui.common import action, client, counted, page_of, plain
+from curvelens.app.ui.parts import labels, stored
+from curvelens.app.ui.parts.confirmation import Question, confirmed
+from curvelens.app.ui.parts.forms import EditForm
 
-_TILE_WIDTH = 136
+_TILE_WIDTH, _TILES_IN_A_ROW = 136, 6
 
 
 def style(aspect: str) -> str:
@@ -16,7 +19,7 @@ def style(aspect: str) -> str:
 
 
 def tile(
-    gallery: str,
+    gallery: Gallery,
     item: Item,
     key: str,
     *,
@@ -25,17 +28,26 @@ def tile(
     on_search: Callable[[str], None] | None = None,
 ) -> None:
     with st.container(border=True, width=_TILE_WIDTH, gap="xxsmall", key=f"item {key} {item.id}"):
-        picture(gallery, item)
+        picture(gallery.name, item)
         if captioned:
             _caption(item, heading)
-        # The label is part of the key, so that the field shows the store's word and not its own memory.
-        field = f"label {key} {item.id} {item.label}"
-        with st.popover("Edit", type="tertiary", key=f"edit {field}"):
+        form = EditForm(f"label {key} {item.id}", {"label": item.label or ""})
+        with st.popover("Edit", type="tertiary", key=f"edit {form.key('label')}"):
             st.caption(plain(f"{item.id} {item.name}"))
-            st.text_input("Label", item.label or "", key=field, on_change=_relabel, args=[gallery, item.id, field])
+            with st.form(form.name, border=False):
+                st.text_input("Label", form.shown["label"], key=form.key("label"))
+                form.submit_button("Save", lambda changes: relabel(gallery, item.id, changes["label"]))
             if on_search:
-                st.button("Search with this", key=f"search {field}", on_click=on_search, args=[item.id])
-            st.button("Erase this image", key=f"erase {field}", on_click=erase, args=[gallery, item.id])
+                st.button("Search with this", key=f"search {form.name}", on_click=on_search, args=[item.id])
+            st.button("Erase this image", key=f"erase {form.name}", on_click=erase, args=[gallery, item.id])
+
+
+def paged_tiles(gallery: Gallery, label: str | None, size: int, key: str) -> None:
+    """Shows a row of a label's `size` items, with a control to page through the rest."""
+    shown = page_of(size, _TILES_IN_A_ROW, f"page of {key}")
+    with st.container(horizontal=True, gap="xsmall"):
+        for item in stored.labelled(gallery.name, label, shown).items:
+            tile(gallery, item, key, captioned=False)
 
 
 def picture(gallery: str, item: Item, width: int | None = None) -> None:
@@ -61,11 +73,27 @@ def thumbnail(gallery: str, item: str) -> bytes | None:
 
 
 @action
-def _relabel(gallery: str, item: str, field: str) -> None:
-    client().items.update(gallery, item, Caption(label=st.session_state.pop(field)))
+def relabel(gallery: Gallery, item: str, label: str) -> None:
+    """Gives an item another label. For the only item of its label, that is a merge, and is asked about first."""
+    old = client().items.get(gallery.name, item).label
+    if old and label.strip() and stored.size(gallery.name, old) == 1 and labels.is_merge(gallery.name, old, label):
+        labels.merge(gallery, old, label)
+    else:
+        client().items.update(gallery.name, item, Caption(label=label))
 
 
-@action
-def erase(gallery: str, item: str) -> None:
-    client().items.delete(gallery, [item])
-    thumbnail.clear(gallery, item)
+@confirmed
+def erase(gallery: Gallery, item_id: str) -> Question:
+    """Asks before an item is erased."""
+    item = client().items.get(gallery.name, item_id)
+    named = f"“{item.name}” ({item.id})" if item.name else item.id
+
+    def carry_out() -> str:
+        client().items.delete(gallery.name, [item.id])
+        thumbnail.clear(gallery.name, item.id)
+        return f"Erased the item {named}."
+
+    left = counted(stored.size(gallery.name, item.label) - 1, "item")
+    after = f"That leaves {left} {f'under “{item.label}”' if item.label else 'with no label'}."
+    text = f"The item {named} will be erased from “{gallery.name}”. {after}"
+    return Question("Erase this image?", [text], "Erase", item.id, carry_out)

@@ -2,26 +2,70 @@
 
 import streamlit as st
 
-from curvelens.app.client import Merger
-from curvelens.app.ui.common import action, client, tell
+from curvelens.app.client import CurvelensError, Gallery, ItemPage, Merger, label_key
+from curvelens.app.ui.common import client, counted, tell
+from curvelens.app.ui.parts import stored
+from curvelens.app.ui.parts.confirmation import Question, confirmed
+from curvelens.app.ui.parts.forms import EditForm
 
 
-def editor(gallery: str, label: str, noun: str) -> None:
-    field = f"new name of {gallery} {label}"
-    with st.popover("Rename, merge or erase", key=f"editor of {field}"):
-        st.text_input(f"A new name, or another {noun}'s", key=field, on_change=_merge, args=[gallery, label, field])
-        st.button(
-            f"Erase this {noun}'s images", f"erase {field}", type="primary", on_click=_erase, args=[gallery, label]
-        )
+def editor(gallery: Gallery, label: str, noun: str) -> None:
+    """Shows the controls of one label. `noun` is what a label is on this page: a person, or a class."""
+    form = EditForm(f"name of {gallery.id} {label}", {"label": label})
+    with st.popover("Rename, merge or erase", key=f"editor of {form.name}"):
+        with st.form(form.name, border=False):
+            st.text_input(f"A new name, or another {noun}'s", label, key=form.key("label"))
+            form.submit_button("Rename", lambda changes: _rename(gallery, label, changes["label"].strip()))
+        st.button(f"Erase this {noun}'s images", f"erase {form.name}", on_click=_erase, args=[gallery, label, noun])
 
 
-@action
-def _merge(gallery: str, label: str, field: str) -> None:
-    merger = Merger(labels=[label], into=st.session_state.pop(field))
-    tell(f"Relabelled as {merger.into}: {client().labels.merge(gallery, merger):,}.")
+def is_merge(gallery: str, label: str, into: str) -> bool:
+    """Says whether `into` is another label that exists, and not a new name or a new spelling."""
+    return label_key(label) != label_key(into) and bool(stored.size(gallery, into))
 
 
-@action
-def _erase(gallery: str, label: str) -> None:
-    tell(f"Erased: {client().labels.delete(gallery, label):,}.")
-    st.cache_data.clear()
+@confirmed
+def merge(gallery: Gallery, label: str, into: str) -> Question:
+    """Asks before all of one label's items are given another label."""
+    moved, kept = _present(gallery, label), _present(gallery, into)
+    into = kept.items[0].label or into  # A merge would otherwise respell the label that stays.
+
+    def carry_out() -> str:
+        client().labels.merge(gallery.name, Merger(labels=[label], into=into))
+        return f"Merged “{label}” into “{into}”."
+
+    text = (
+        f"“{label}” ({counted(moved.total, 'item')}) will be merged into “{into}” ({counted(kept.total, 'item')}), "
+        f"in “{gallery.name}”. Nothing will tell them apart afterwards."
+    )
+    return Question("Merge the two?", [text], "Merge", (moved.items[0].id, kept.items[0].id), carry_out)
+
+
+def _rename(gallery: Gallery, label: str, into: str) -> None:
+    if not into:
+        raise CurvelensError(f"Type a new name for “{label}”.")
+    if is_merge(stored.gallery(gallery).name, label, into):
+        merge(gallery, label, into)
+    else:
+        client().labels.merge(gallery.name, Merger(labels=[label], into=into))
+        tell(f"Renamed “{label}” to “{into}”.")
+
+
+@confirmed
+def _erase(gallery: Gallery, label: str, noun: str) -> Question:
+    held = _present(gallery, label)
+
+    def carry_out() -> str:
+        count = client().labels.delete(gallery.name, label)
+        st.cache_data.clear()
+        return f"Erased “{label}”, with {counted(count, 'item')}."
+
+    text = f"The {noun} “{label}” will be erased from “{gallery.name}”, with {counted(held.total, 'item')}."
+    return Question(f"Erase this {noun}?", [text], "Erase", held.items[0].id, carry_out)
+
+
+def _present(gallery: Gallery, label: str) -> ItemPage:
+    """A label has no id, so its oldest item tells it from a later label of the same name."""
+    if not (held := stored.labelled(stored.gallery(gallery).name, label, slice(1))).total:
+        raise CurvelensError(f"“{label}” is no longer in “{gallery.name}”, so nothing was done.")
+    return held

@@ -19,7 +19,7 @@ _STYLE = """<style>
 .cells { display: grid; grid-template-columns: repeat(auto-fill, minmax(9rem, 1fr)); gap: 1rem; }
 .cells figure { margin: 0; padding: .5rem; border: 1px solid #8884; border-radius: .5rem; overflow-wrap: anywhere; }
 .cells img { width: 100%; aspect-ratio: 1; object-fit: contain; background: #000; border-radius: .25rem; }
-.cells b, .cells small { display: block; } .cells small { opacity: .7; }
+.cells b, .cells em, .cells small { display: block; } .cells small { opacity: .7; } .cells em { font-size: .8rem; }
 .cells .parasitized { border: 2px solid #d53c00; } .cells .doubtful { background: #e69f0030; }
 </style>"""
 
@@ -53,7 +53,7 @@ def page() -> None:
         st.download_button("Download CSV", table.to_file(), "cells.csv", "text/csv", on_click="ignore")
     if counts["refused"]:
         st.info("Photos of whole fields belong on the Smears page.")
-    tiles = sorted(zip(batch.results, batch.previews, strict=True), key=lambda pair: _confidence(pair[0]))
+    tiles = sorted(zip(batch.results, batch.previews, strict=True), key=lambda pair: _urgency(pair[0]))
     shown = tiles[page_of(len(tiles), _PER_PAGE, "page of cells")]
     st.html(f"{_STYLE}<div class='cells'>{''.join(_tile(*pair) for pair in shown)}</div>")
 
@@ -62,8 +62,17 @@ def _heading(result: Result) -> str:
     return "unreadable" if isinstance(result, Failure) else result.label or "refused"
 
 
+def _warnings(result: Result) -> list[str]:
+    return [] if isinstance(result, Failure) else [warning.message for warning in result.warnings]
+
+
 def _confidence(result: Result) -> float:
     return 0 if isinstance(result, Failure) else result.confidence or 0
+
+
+def _urgency(result: Result) -> tuple[bool, float]:
+    """Sorts what could not be used, and what came with a warning, before the rest."""
+    return bool(_confidence(result)) and not _warnings(result), _confidence(result)
 
 
 def _tile(result: Result, preview: Preview | Failure) -> str:
@@ -74,5 +83,6 @@ def _tile(result: Result, preview: Preview | Failure) -> str:
         detail = f"{confidence:.1%}{', doubtful' * doubtful}" if result.label else REFUSED
     picture = f"<img src='{preview.data_url}' alt=''>" if isinstance(preview, Preview) else ""
     looks = f"{'parasitized' * (_heading(result) == 'parasitized')} {'doubtful' * doubtful}"
-    caption = f"<b>{escape(_heading(result))}</b>{escape(detail)}<small>{escape(result.name)}</small>"
+    warnings = "".join(f"<em>{escape(warning)}</em>" for warning in _warnings(result))
+    caption = f"<b>{escape(_heading(result))}</b>{escape(detail)}{warnings}<small>{escape(result.name)}</small>"
     return f"<figure class='{looks}'>{picture}<figcaption>{caption}</figcaption></figure>"

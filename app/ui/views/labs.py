@@ -2,7 +2,10 @@
 
 import streamlit as st
 
-from curvelens.app.ui.common import action, client, plain
+from curvelens.app.client import CurvelensError, Lab
+from curvelens.app.ui.common import action, client, counted, plain
+from curvelens.app.ui.parts.confirmation import Question, confirmed
+from curvelens.app.ui.views import review
 from curvelens.app.ui.views.smears import describe
 
 
@@ -22,7 +25,7 @@ def page() -> None:
         with st.container(horizontal=True, border=True, vertical_alignment="center", width=700):
             counts = f"{lab.flagged:,} of {lab.cells:,} cells were flagged"
             st.markdown(f"**{plain(lab.name)}**: {counts}, so verdicts allow for {lab.false_alarm_rate:.2%}.")
-            st.button("Remove", key=f"remove {lab.name}", on_click=action(client().labs.remove), args=[lab.name])
+            st.button("Remove", key=f"remove {lab.name}", on_click=_remove, args=[lab.name])
 
     st.subheader("Corrected cells")
     st.write("Every red cell that a person confirmed or overruled, as a folder per class to train on.")
@@ -33,7 +36,50 @@ def page() -> None:
 @action
 def _fit() -> None:
     name, slides = st.session_state["lab name"].strip(), st.session_state["negative slides"]
-    if name and slides:
-        client().labs.fit(name, slides)
-    else:
+    if not (name and slides):
         st.toast("Name the lab, and choose at least one slide.")
+    elif any(lab.name == name for lab in client().labs.all()):
+        _replace(name, slides)
+    else:
+        client().labs.fit(name, slides)
+
+
+@confirmed
+def _replace(name: str, slides: list[str]) -> Question:
+    lab = _stored(name)
+
+    def carry_out() -> str:
+        fitted = client().labs.fit(name, slides, replace=True)
+        return f"The rate of “{name}” was {lab.false_alarm_rate:.2%}, and is now {fitted.false_alarm_rate:.2%}."
+
+    paragraphs = [f"{_standing(lab)} It will be replaced by a rate measured on {counted(len(slides), 'slide')}."]
+    chosen = map(client().slides.get, slides)
+    if positive := [f"“{review.title(slide)}”" for slide in chosen if slide.verdict == "positive"]:
+        paragraphs.append(
+            f"The verdict is positive for {', '.join(positive)}. Real parasites there would count as false alarms, "
+            "and later infections could be missed."
+        )
+    return Question("Replace this lab's rate?", paragraphs, "Replace", lab, carry_out)
+
+
+@confirmed
+def _remove(name: str) -> Question:
+    lab = _stored(name)
+
+    def carry_out() -> str:
+        client().labs.remove(name)
+        return f"Removed the lab “{name}”."
+
+    text = f"{_standing(lab)} The lab will be removed. Slides that use its rate keep it."
+    return Question("Remove this lab?", [text], "Remove", lab, carry_out)
+
+
+def _stored(name: str) -> Lab:
+    if not (lab := next((lab for lab in client().labs.all() if lab.name == name), None)):
+        raise CurvelensError(f"The lab “{name}” has been removed, so nothing was done.")
+    return lab
+
+
+def _standing(lab: Lab) -> str:
+    measured = f"{counted(lab.cells, 'cell')} of {counted(lab.slides, 'slide')}"
+    return f"“{lab.name}” has a false-alarm rate of {lab.false_alarm_rate:.2%}, measured on {measured}."

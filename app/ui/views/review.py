@@ -1,12 +1,27 @@
 """Checking a slide cell by cell."""
 
+from collections.abc import Sequence
+
 import streamlit as st
 
-from curvelens.app.client import CellPlace, KeptField, Slide, wording
-from curvelens.app.ui.common import action, client, page_of
+from curvelens.app.client import CellPlace, CurvelensError, KeptFailure, KeptField, Slide, wording
+from curvelens.app.ui.common import action, client, counted, page_of
+from curvelens.app.ui.parts.confirmation import Question, confirmed
 
 _PER_PAGE = 12
 _TILE_WIDTH = 222
+
+
+def title(slide: Slide) -> str:
+    """Names a slide and its patient."""
+    return " · ".join(filter(None, (slide.details.name, slide.details.patient)))
+
+
+def contents(results: Sequence[KeptField | KeptFailure]) -> str:
+    """Counts the cells on these photos, and the decisions that people made on them."""
+    cells = [cell for result in results if isinstance(result, KeptField) for cell in result.cells]
+    infected, decided = sum(cell.infected for cell in cells), sum(bool(cell.decision) for cell in cells)
+    return f"{counted(len(cells), 'cell')} ({infected:,} infected) and {counted(decided, 'review decision')}"
 
 
 def strip(slide: Slide) -> None:
@@ -26,8 +41,7 @@ def fields(slide: Slide) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = st.selectbox("Field", names, format_func=names.__getitem__, key=f"field of {slide.id}", width=240)
         every_cell = st.toggle("Every cell enlarged")
-        with st.popover("Remove"):
-            st.button("Erase this field", type="primary", on_click=_remove, args=[slide.id, chosen])
+        st.button("Erase this field", f"erase {chosen}", on_click=_erase_field, args=[slide.id, chosen])
     place = list(names).index(chosen)
     if not isinstance(field := slide.results[place], KeptField):
         return
@@ -51,6 +65,8 @@ def _tiles(slide: Slide, cells: list[CellPlace], key: str) -> None:
                 st.image(_close_up(slide.id, field, each.place), width="stretch")
                 finding = wording.finding(each.cell)
                 st.markdown(f"**{each.number}** " + (f":red[{finding}]" if each.cell.infected else finding))
+                if not each.cell.counted:
+                    st.caption("Counted in another photo")
                 st.pills(
                     f"Cell {each.number}",
                     wording.DECISIONS,
@@ -73,6 +89,17 @@ def _decide(slide: str, field: str, cell: int, control: str) -> None:
     client().slides.decide(slide, field, cell, st.session_state[control])
 
 
-@action
-def _remove(slide: str, field: str) -> None:
-    client().slides.remove_field(slide, field)
+@confirmed
+def _erase_field(slide_id: str, field_id: str) -> Question:
+    slide = client().slides.get(slide_id)
+    if not (field := next((result for result in slide.results if result.id == field_id), None)):
+        raise CurvelensError("That field has been erased already.")
+    named = f"field {slide.results.index(field) + 1}, “{field.name}”,"
+
+    def carry_out() -> str:
+        client().slides.remove_field(slide_id, field_id)
+        st.cache_data.clear()
+        return f"Erased {named} from the slide."
+
+    text = f"The photo of {named} will be erased from “{title(slide)}”, with {contents([field])}."
+    return Question("Erase this field?", [text], "Erase", field_id, carry_out)

@@ -5,8 +5,10 @@ from functools import partial
 
 import streamlit as st
 
-from curvelens.app.client import Slide, SlideDetails, wording
-from curvelens.app.ui.common import action, client, drop_zone, plain
+from curvelens.app.client import KeptField, Slide, SlideDetails, wording
+from curvelens.app.ui.common import client, counted, drop_zone, plain
+from curvelens.app.ui.parts.confirmation import Question, confirmed
+from curvelens.app.ui.parts.forms import EditForm
 from curvelens.app.ui.views import review
 
 PARAMETER = "slide"
@@ -18,16 +20,14 @@ _NO_LAB = "None: the model's default"
 def page(slide_id: str) -> None:
     st.button("All slides", icon=":material/arrow_back:", type="tertiary", on_click=_close)
     slide = client().slides.get(slide_id)
-    st.header(plain(" · ".join(filter(None, (slide.details.name, slide.details.patient)))), anchor=False)
+    st.header(plain(review.title(slide)), anchor=False)
     if slide.synthetic:
         st.caption("Synthetic: these fields were drawn by curvelens, and are nobody's blood.")
     _BANNERS[slide.verdict](f"**{wording.VERDICTS[slide.verdict]}.** {plain(slide.explanation)}")
     _figures(slide)
     _toolbar(slide)
     with st.container():
-        for result in slide.results:
-            for remark in wording.remarks(result):
-                st.warning(f"**{plain(result.name)}**: {plain(remark)}")
+        _remarks(slide)
     cells, fields = st.columns((14, 11), gap="small")
     with cells:
         review.strip(slide)
@@ -35,6 +35,19 @@ def page(slide_id: str) -> None:
         review.fields(slide)
         if not slide.synthetic:
             drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
+
+
+def _remarks(slide: Slide) -> None:
+    """Overlaps call for no action, and a slide may have one on every field, so they are folded away."""
+    overlaps: list[str] = []
+    for result in slide.results:
+        warnings = result.warnings if isinstance(result, KeptField) else []
+        folded = {warning.message for warning in warnings if warning.code == "overlapping"}
+        for remark in wording.remarks(result):
+            (overlaps.append if remark in folded else st.warning)(f"**{plain(result.name)}**: {plain(remark)}")
+    if overlaps:
+        with st.expander(f"Fields that overlap another: {len(overlaps):,}. Each cell is counted once."):
+            st.markdown("  \n".join(overlaps))
 
 
 def _figures(slide: Slide) -> None:
@@ -58,36 +71,37 @@ def _toolbar(slide: Slide) -> None:
             _details(slide)
         for label, (make, suffix, kind) in downloads.items():
             st.download_button(label, make, f"slide-{slide.id}.{suffix}", kind, on_click="ignore")
-        with st.popover("Delete"):
-            st.button("Erase this slide and its photos", type="primary", on_click=_delete, args=[slide.id])
+        st.button("Erase this slide", f"erase {slide.id}", on_click=_erase, args=[slide.id])
 
 
 def _details(slide: Slide) -> None:
     given = slide.details
     labs = [lab.name for lab in client().labs.all() if lab.model_hash == slide.model_hash and lab.name != given.lab]
-    key = {name: f"{slide.id} {name}" for name in SlideDetails.model_fields}
-
-    @action
-    def save() -> None:
-        # Only what changed: naming the lab again would take over its present rate.
-        entered = {name: st.session_state[key[name]] for name in key}
-        changed = {name: value for name, value in entered.items() if value != getattr(given, name)}
-        client().slides.update(slide.id, SlideDetails(**changed))
-
-    with st.form(f"details {slide.id}", border=False):
-        st.text_input("Slide", given.name, 200, key["name"])
-        st.text_input("Patient", given.patient, 200, key["patient"])
-        st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key["red_cell_count"])
-        st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key["haematocrit"])
+    form = EditForm(f"details {slide.id}", dict(given))
+    key = form.key
+    with st.form(form.name, border=False):
+        st.text_input("Slide", given.name, 200, key("name"))
+        st.text_input("Patient", given.patient, 200, key("patient"))
+        st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key("red_cell_count"))
+        st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key("haematocrit"))
         choices = dict.fromkeys([given.lab, None, *labs])
-        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _NO_LAB, key=key["lab"])
-        st.form_submit_button("Save", type="primary", on_click=save)
+        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _NO_LAB, key=key("lab"))
+        form.submit_button("Save", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))
 
 
-@action
-def _delete(slide_id: str) -> None:
-    client().slides.delete(slide_id)
-    _close()
+@confirmed
+def _erase(slide_id: str) -> Question:
+    slide = client().slides.get(slide_id)
+
+    def carry_out() -> str:
+        client().slides.delete(slide_id)
+        st.cache_data.clear()
+        _close()
+        return f"Erased the slide “{review.title(slide)}”."
+
+    held = f"{counted(len(slide.results), 'photo')}, {review.contents(slide.results)}"
+    text = f"The slide “{review.title(slide)}” will be erased, with its {held}."
+    return Question("Erase this slide?", [text], "Erase", slide_id, carry_out)
 
 
 def _close() -> None:

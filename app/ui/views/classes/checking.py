@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from curvelens.app.client import Caption, Doubt, Gallery
+from curvelens.app.client import Doubt, Gallery
 from curvelens.app.tables import advice
-from curvelens.app.ui.common import action, client, page_of, plain
+from curvelens.app.ui.common import client, page_of, plain
 from curvelens.app.ui.parts import disc, items
 
 _PER_PAGE = 8
@@ -36,22 +36,17 @@ def tab(gallery: Gallery) -> None:
     if review.doubts:
         st.subheader("Worth a second look", anchor=False)
     for doubt in review.doubts[page_of(len(review.doubts), _PER_PAGE, f"page of doubts in {name}")]:
-        _doubt(name, doubt)
+        _doubt(gallery, doubt)
 
 
-def _doubt(gallery: str, doubt: Doubt) -> None:
-    pictured = [client().items.get(gallery, item) for item in filter(None, (doubt.id, doubt.twin))]
+def _doubt(gallery: Gallery, doubt: Doubt) -> None:
+    pictured = [client().items.get(gallery.name, item) for item in filter(None, (doubt.id, doubt.twin))]
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         for item in pictured:
-            items.picture(gallery, item, 96)
+            items.picture(gallery.name, item, 96)
         what = f"repeats one of {pictured[1].label}" if doubt.twin else f"looks more like {doubt.looks_like}"
         st.markdown(plain(f"This photo of {doubt.label} {what}."))
         if doubt.looks_like:
-            move = (gallery, doubt.id, doubt.looks_like)
-            st.button(plain(f"Move it to {doubt.looks_like}"), f"move {doubt.id}", on_click=_move, args=move)
+            move, key = (gallery, doubt.id, doubt.looks_like), f"move {doubt.id} to {doubt.looks_like}"
+            st.button(plain(f"Move it to {doubt.looks_like}"), key, on_click=items.relabel, args=move)
         st.button("Erase it", f"erase {doubt.id}", on_click=items.erase, args=(gallery, doubt.id))
-
-
-@action
-def _move(gallery: str, item: str, label: str) -> None:
-    client().items.update(gallery, item, Caption(label=label))

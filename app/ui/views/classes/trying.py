@@ -1,5 +1,6 @@
 """Trying the classes on new photos. Every answer is worked out afresh, so a correction shows at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,9 +21,10 @@ from curvelens.app.client import (
     Preview,
 )
 from curvelens.app.tables import labelling_table
-from curvelens.app.ui.common import action, client, drop_zone, page_of, plain, tell
-from curvelens.app.ui.parts import items
+from curvelens.app.ui.common import action, client, drop_zone, page_of, plain, remarks, tell
+from curvelens.app.ui.parts import items, stored
 from curvelens.app.ui.parts.camera import camera
+from curvelens.app.ui.parts.forms import EditForm
 
 _PER_PAGE, _OFFERED = 12, 4
 
@@ -39,7 +41,7 @@ class _Trial:
 
 
 def tab(gallery: Gallery) -> None:
-    name, keep = gallery.name, partial(_keep, gallery.name)
+    name, keep = gallery.name, partial(_keep, gallery)
     if not gallery.size:
         st.info("Teach it a class first.")
         return
@@ -48,22 +50,15 @@ def tab(gallery: Gallery) -> None:
         drop_zone("One photo, or many", "trial", keep)
         camera("trial", keep)
     with setting:
-        key = f"strictness of {name} {gallery.settings.strictness}"
-        st.slider(
-            "Strictness",
-            0.0,
-            1.0,
-            gallery.settings.strictness,
-            0.05,
-            key=key,
-            on_change=_set_strictness,
-            args=[name, key],
-        )
+        form = EditForm(f"strictness of {gallery.id}", {"strictness": gallery.settings.strictness})
+        with st.form(form.name, border=False), st.container(horizontal=True, vertical_alignment="center"):
+            st.slider("Strictness", 0.0, 1.0, form.shown["strictness"], 0.05, key=form.key("strictness"))
+            form.submit_button("Save", partial(_configure, gallery))
         st.caption("Higher says “none of these” more readily. At 0 every photo gets a label.")
-    trial: _Trial | None = st.session_state.get(f"trial of {name}")
+    trial: _Trial | None = st.session_state.get(f"trial of {gallery.id}")
     if trial is None:
         return
-    state = str(gallery.created_at), gallery.revision
+    state = gallery.id, gallery.revision
     if trial.answers is None or trial.answers[0] != state:
         with st.spinner(f"Classifying {len(trial.images):,}…"):
             trial.answers = state, client().classes.classify(name, trial.images).results
@@ -76,9 +71,9 @@ def tab(gallery: Gallery) -> None:
     labels = [each.label for each in client().labels.page(name, LabelPaging(limit=1000)).labels]
     for place in range(len(results))[shown]:
         with st.container(border=True, key=f"answer {place}"):
-            if isinstance(result := results[place], Failure):
-                st.warning(plain(f"{result.name}: {result.error.message}"))
-            else:
+            for remark in remarks(result := results[place]):
+                st.warning(plain(remark))
+            if isinstance(result, Labelling):
                 _answer(name, trial, place, result, labels)
 
 
@@ -104,11 +99,7 @@ def _answer(gallery: str, trial: _Trial, place: int, result: Labelling, labels: 
                 on_change=enrol,
                 args=[key],
             )
-            others, key = [label for label in labels if label not in (*offered, NONE_OF_THESE)], f"{key} other"
-            hidden: Any = {"label_visibility": "collapsed", "placeholder": "Another class, or a new one", "width": 300}
-            st.selectbox(
-                "Another class", others, None, key=key, on_change=enrol, args=[key], accept_new_options=True, **hidden
-            )
+            _other_class([label for label in labels if label not in (*offered, NONE_OF_THESE)], f"{key} other", enrol)
     with nearest:
         st.caption("Nearest examples")
         with st.container(horizontal=True, gap="xsmall"):
@@ -118,8 +109,23 @@ def _answer(gallery: str, trial: _Trial, place: int, result: Labelling, labels: 
                     st.caption(plain(item.label or ""))
 
 
-def _keep(gallery: str, images: list[ImageSource]) -> None:
-    st.session_state[f"trial of {gallery}"] = _Trial(images, client().previews(images))
+def _other_class(labels: list[str], key: str, enrol: Callable[[str], None]) -> None:
+    with st.form(f"form {key}", border=False), st.container(horizontal=True):
+        st.selectbox(
+            "Another class",
+            labels,
+            None,
+            key=key,
+            accept_new_options=True,
+            label_visibility="collapsed",
+            placeholder="Another class, or a new one",
+            width=300,
+        )
+        st.form_submit_button("Enrol", on_click=enrol, args=[key])
+
+
+def _keep(gallery: Gallery, images: list[ImageSource]) -> None:
+    st.session_state[f"trial of {gallery.id}"] = _Trial(images, client().previews(images))
 
 
 @action
@@ -132,6 +138,5 @@ def _enrol(gallery: str, trial: _Trial, place: int, key: str) -> None:
                 tell(f"This photo is also an example of {', '.join(result.also_labelled)}. See Check.")
 
 
-@action
-def _set_strictness(gallery: str, key: str) -> None:
-    client().galleries.configure(gallery, GallerySettings(strictness=st.session_state.pop(key)))
+def _configure(gallery: Gallery, changes: dict[str, Any]) -> None:
+    client().galleries.configure(stored.gallery(gallery).name, GallerySettings(**changes))

@@ -25,11 +25,11 @@ def tab(gallery: Gallery) -> None:
         total = client().items.page(name, ItemPaging(label=label, limit=1)).total
         shown = page_of(total, _PER_PAGE, f"page of {name} {label}")
         if label and total:
-            editor(name, label, "person")
+            editor(gallery, label, "person")
         on_disc = st.toggle("On the disc")
     if on_disc:
         disc.show_labels(client().search.disc(name))
         st.caption("Up to 500 items, along the two directions in which they differ most.")
     with st.container(horizontal=True, gap="xsmall"):
         for item in client().items.page(name, ItemPaging(label=label, limit=_PER_PAGE, offset=shown.start or 0)).items:
-            items.tile(name, item, "browse", on_search=partial(search_with, name))
+            items.tile(gallery, item, "browse", on_search=partial(search_with, name))

@@ -2,9 +2,9 @@
 
 import streamlit as st
 
-from curvelens.app.client import Caption, Gallery
+from curvelens.app.client import Caption, Gallery, ImageSource
 from curvelens.app.ui.common import drop_zone
-from curvelens.app.ui.parts import galleries, items
+from curvelens.app.ui.parts import adding, galleries, items
 from curvelens.app.ui.views.people import browsing, searching, threshold
 
 
@@ -21,13 +21,15 @@ def page() -> None:
 
 def _load(gallery: Gallery) -> None:
     label = st.text_input("Label for all", placeholder="From subfolders, file names or a CSV", width=420)
+
+    def add(files: list[ImageSource]) -> None:
+        adding.add_files(gallery, files, Caption(label=label), people=True)
+
     for column, what, folder in zip(
         st.columns(2), ("A folder of crops", "Or single crops"), (True, False), strict=True
     ):
         with column:
-            drop_zone(
-                what, what, lambda files: galleries.add_files(gallery.name, files, Caption(label=label)), folder=folder
-            )
+            drop_zone(what, what, add, folder=folder)
     st.caption(
         "A subfolder is a person. Camera and time are read from names such as `0002_c1s1_000451_03.jpg` and "
         "`cam3_2027-01-04_13-05-22.jpg`, or from a CSV among the files, with the columns path, label, camera and time. "

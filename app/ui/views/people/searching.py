@@ -9,7 +9,7 @@ import streamlit as st
 
 from curvelens.app.client import Failure, Gallery, Hits, ImageSearch, ImageSource, Preview, Query, Spot
 from curvelens.app.tables import hit_table, verdict
-from curvelens.app.ui.common import client, drop_zone, plain
+from curvelens.app.ui.common import client, drop_zone, plain, remarks
 from curvelens.app.ui.parts import disc, items
 from curvelens.app.ui.parts.cropper import crop_box
 
@@ -51,10 +51,10 @@ def tab(gallery: Gallery) -> None:
             chosen = ImageSearch(combine=True, crop=crop, **options)
             results = client().search.by_images(gallery.name, query.images, chosen).results
         for result in results:
-            if isinstance(result, Failure):
-                st.warning(plain(f"{result.name}: {result.error.message}"))
-            else:
-                _show_hits(gallery.name, result)
+            for remark in remarks(result):
+                st.warning(plain(remark))
+            if isinstance(result, Hits):
+                _show_hits(gallery, result)
     if isinstance(found := results[0], Hits) and found.hits:
         with asking:
             _show_disc(found)
@@ -96,14 +96,14 @@ def _options(gallery: Gallery) -> dict[str, Any]:
     return {"k": k, "group": group, "disc": True, "filter": {field: test for field, test in where.items() if test}}
 
 
-def _show_hits(gallery: str, found: Hits) -> None:
+def _show_hits(gallery: Gallery, found: Hits) -> None:
     (st.success if found.found else st.info)(
         plain(verdict(found)) + " These come nearest." * (bool(found.hits) and not found.found)
     )
     with st.container(horizontal=True, gap="xsmall"):
         for hit in found.hits:
             heading = f"{hit.score:.3f}" + " :blue-badge[match]" * hit.match
-            items.tile(gallery, hit, "hit", heading=heading, on_search=partial(search_with, gallery))
+            items.tile(gallery, hit, "hit", heading=heading, on_search=partial(search_with, gallery.name))
     if found.hits:
         st.download_button("Download CSV", hit_table([found]).to_file(), "hits.csv", "text/csv", on_click="ignore")
 

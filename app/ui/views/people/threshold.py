@@ -1,11 +1,16 @@
 """What counts as a match, and why."""
 
+from functools import partial
+from typing import Any
+
 import streamlit as st
 
 from curvelens.app.client import Gallery, GallerySettings
 from curvelens.app.tables import describe_calibration, score_histogram
-from curvelens.app.ui.common import action, client, plain
+from curvelens.app.ui.common import client, plain
+from curvelens.app.ui.parts import stored
 from curvelens.app.ui.parts.disc import COLOURS
+from curvelens.app.ui.parts.forms import EditForm
 
 _BINS = 30
 _KINDS = ("against its own label", "against strangers")
@@ -35,17 +40,20 @@ def tab(gallery: Gallery) -> None:
             "mark": {"type": "rule", "color": "#888", "size": 2},
         }
         st.vega_lite_chart(spec={"layer": [areas, line | {"encoding": {"x": score}}]}, width=760)
-    settings, keys = gallery.settings, [f"{field} of {gallery.name} {gallery.settings}" for field in ("rate", "score")]
-    with st.form(f"threshold of {gallery.name}", width=420):
-        rate = 100 * settings.false_match_rate
-        st.number_input(
-            "Searches for strangers that may match, %", min(rate, 0.001), 50.0, rate, format="%g", key=keys[0]
-        )
-        st.number_input("Or a fixed score", value=settings.threshold, placeholder="Fitted", format="%.4f", key=keys[1])
-        st.form_submit_button("Save", on_click=_save, args=[gallery.name, *keys])
+    _form(gallery)
 
 
-@action
-def _save(gallery: str, rate: str, score: str) -> None:
-    settings = GallerySettings(false_match_rate=st.session_state[rate] / 100, threshold=st.session_state[score])
-    client().galleries.configure(gallery, settings)
+def _form(gallery: Gallery) -> None:
+    percent, score = round(100 * gallery.settings.false_match_rate, 12), gallery.settings.threshold
+    form = EditForm(f"threshold of {gallery.id}", {"percent": percent, "threshold": score})
+    with st.form(form.name, width=420):
+        title = "Searches for strangers that may match, %"
+        st.number_input(title, min(percent, 0.001), 50.0, percent, format="%g", key=form.key("percent"))
+        st.number_input("Or a fixed score", value=score, placeholder="Fitted", format="%.4f", key=form.key("threshold"))
+        form.submit_button("Save", partial(_save, gallery))
+
+
+def _save(gallery: Gallery, changes: dict[str, Any]) -> None:
+    if "percent" in changes:
+        changes["false_match_rate"] = changes.pop("percent") / 100
+    client().galleries.configure(stored.gallery(gallery).name, GallerySettings(**changes))
