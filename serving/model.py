@@ -117,10 +117,10 @@ class Model:
 
     @cached_property
     def field_reader(self) -> FieldReader:
-        if self.manifest.smear is None:
+        if (smear := self.manifest.smear) is None:
             raise InputError(f"The model {self.bundle.name} has no cell finder, so it cannot read smears.")
-        finder = open_session(self.bundle, self.manifest.smear.finder, self._device)
-        return FieldReader(finder, self.encoder, self.manifest, self.manifest.smear)
+        encoder = open_session(self.bundle, smear.encoder, self._device) if smear.encoder else self.encoder
+        return FieldReader(open_session(self.bundle, smear.finder, self._device), encoder, self.manifest, smear)
 
     @property
     def attribute_names(self) -> tuple[str, ...]:

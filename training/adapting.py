@@ -11,6 +11,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import RecipeError
 from curvelens.models.images.decode import decode
 from curvelens.models.nets.extractor import DINO
+from curvelens.serving.slides.files import FIELDS_FILE
 from curvelens.training.data.labelled import survey_classes
 from curvelens.training.inheritance import inherited_card, inherited_settings
 from curvelens.training.recipe import Recipe, with_defaults
@@ -69,12 +70,16 @@ def _from_a_parent(recipe: Recipe, parent: Bundle, data: Path, bench: Workbench)
         defaults["schedule"] = {"epochs": _epochs(crops, 64, steps, 20), "learning_rate": 3e-4, "backbone_rate": 0.1}
     elif isinstance(recipe, ClassifyRecipe):
         images = len(survey_classes(recipe, data, bench.cache).pool)
-        rate = 1e-3 if not parent.manifest.smear else 1e-4
-        defaults["schedule"] = {
-            "epochs": _epochs(images, 64, 300, 30),
-            "learning_rate": rate,
-            "backbone_rate": 1e-4 / rate,
-        }
+        defaults["schedule"] = {"epochs": _epochs(images, 64, 300, 30), "learning_rate": 1e-3, "backbone_rate": 0.1}
+        if parent.manifest.smear:
+            defaults["schedule"] |= {
+                "epochs": _epochs(images, 64, 150, 15),
+                "learning_rate": 1e-4,
+                "backbone_rate": 1.0,
+                "weight_decay": 0.0,
+            }
+            if (data / recipe.data.classes / FIELDS_FILE).is_file():
+                defaults["data"] = {"val_share": 0.4}  # The held-out slides must calibrate the model, and judge it.
     logger.info("Starting from the model %s, whose training data's terms carry over.", parent.name)
     return defaults
 

@@ -1,5 +1,6 @@
 """Starting from a bundle: its architecture, its weights and its card."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from curvelens.training.recipe import Recipe
 
 _TRAINED_BY = {"smear": "classify", "distil": "classify"}
 _TOLERANCE = 0.05
+_OWN_LIMIT = "As tuned, it "
+"""Starts the limits that hold for one bundle alone, and so are not inherited."""
 
 
 def inherited_settings(recipe: Recipe, parent: Bundle) -> dict[str, Any]:
@@ -34,23 +37,28 @@ def inherited_settings(recipe: Recipe, parent: Bundle) -> dict[str, Any]:
 
 
 def inherited_card(card: Card, parent: Bundle) -> Card:
-    """The terms of the data that a parent or a teacher learned from still hold."""
+    """The terms of the data that a parent or a teacher learned from still hold, and its summary may not."""
     its = parent.manifest.card
     return Card(
-        summary=card.summary or f"{its.summary} Derived from the model {parent.name}.".strip(),
-        limits=(*card.limits, *its.limits),
+        summary=card.summary or f"Derived from the model {parent.name}.",
+        limits=(*card.limits, *(limit for limit in its.limits if not limit.startswith(_OWN_LIMIT))),
         training_data=(*card.training_data, *its.training_data),
     )
 
 
-def inherit_classifier(net: Classifier, parent: Bundle, *, same_labels: bool) -> None:
+def with_own_limit(card: Card, predicate: str) -> Card:
+    """`predicate` ends a sentence about the model. It comes first among the limits."""
+    return card.model_copy(update={"limits": (_OWN_LIMIT + predicate, *card.limits)})
+
+
+def same_labels(labels: Sequence[str], parent: Bundle) -> bool:
+    return [each.casefold() for each in labels] == [each.casefold() for each in parent.manifest.labels]
+
+
+def inherit_classifier(net: Classifier, parent: Bundle, *, with_head: bool) -> None:
     stored = StoredWeights(_graph(parent))
-    stored.restore(net if same_labels else nn.ModuleDict({"backbone": net.backbone, "neck": net.neck}))
-    if (
-        same_labels
-        and isinstance(net.head, Head)
-        and (weight := stored.class_weights(net.head.weight.shape)) is not None
-    ):
+    stored.restore(net if with_head else nn.ModuleDict({"backbone": net.backbone, "neck": net.neck}))
+    if with_head and isinstance(net.head, Head) and (weight := stored.class_weights(net.head.weight.shape)) is not None:
         net.head.weight.data = weight
     _check(net, parent, 1)
 

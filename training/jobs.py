@@ -10,21 +10,24 @@ from typing import NamedTuple
 import torch
 
 from curvelens.models.bundle.folder import Bundle
-from curvelens.models.errors import DataError
+from curvelens.models.errors import DataError, RecipeError
 from curvelens.models.nets.classifier import Classifier
+from curvelens.serving.slides.files import FIELDS_FILE
 from curvelens.training.data.labelled import class_names, load_classes, survey_classes
-from curvelens.training.export.classifier import write_classifier, write_corrected, write_smear_reader
+from curvelens.training.export.classifier import write_classifier, write_smear_reader
+from curvelens.training.export.corrected import write_corrected
 from curvelens.training.export.fewshot import write_few_shot
 from curvelens.training.export.mimic import write_mimic
 from curvelens.training.export.reid import write_reid
 from curvelens.training.export.zeroshot import write_zero_shot
-from curvelens.training.inheritance import inherit_classifier
+from curvelens.training.inheritance import inherit_classifier, same_labels
 from curvelens.training.loop import Task
 from curvelens.training.recipe import Recipe
 from curvelens.training.settings.classify import ClassifyRecipe, Smear
 from curvelens.training.settings.common import Schedule
 from curvelens.training.settings.few_shot import FewShotRecipe, ZeroShotRecipe
 from curvelens.training.settings.reid import ReidRecipe
+from curvelens.training.smears.reviewed import grouped_by_slide, read_reviewed, split_fields
 from curvelens.training.smears.sources import LABELS, load_sources
 from curvelens.training.tasks import distil
 from curvelens.training.tasks.cells import CellTask
@@ -80,20 +83,16 @@ def prepare_job(recipe: Recipe, data: Path, bench: Workbench) -> Job:
 
 def _classifier_job(recipe: ClassifyRecipe, data: Path, bench: Workbench, parent: Bundle | None) -> Job:
     names = class_names(found := survey_classes(recipe, data, bench.cache))
-    same_labels = parent is not None and _folded(names) == _folded(parent.manifest.labels)
-    refuses = parent is not None and same_labels and parent.manifest.familiarity_threshold is not None
+    if parent and parent.manifest.smear and same_labels(names, parent):
+        return _correction_job(recipe, data, bench, parent)
     shared = bench.cache.frozen(recipe.model) if recipe.model.frozen and not parent else None
     torch.manual_seed(recipe.seed)
-    net = Classifier(recipe.model, max(2, len(names)), recipe.geometry, refuses=refuses, extractor=shared)
+    net = Classifier(recipe.model, max(2, len(names)), recipe.geometry, extractor=shared)
     if parent and recipe.model.neck == "layers":  # A discriminant is fitted anew.
-        inherit_classifier(net, parent, same_labels=same_labels)
+        inherit_classifier(net, parent, with_head=same_labels(names, parent))
     classes = load_classes(
         recipe, found, partial(bench.cache.inputs, extractor=net.backbone, frozen=recipe.model.frozen)
     )
-    if parent and refuses:
-        corrected = CorrectionTask(recipe, replace(classes, names=parent.manifest.labels), net)
-        stages = [Stage("encoder", corrected, recipe.schedule)]
-        return Job(stages, partial(write_corrected, corrected, parent), corrected.held_out, found.findings)
     trial = final = ClassifyTask(recipe, classes, net)
     stages = [Stage("encoder", trial, recipe.schedule)]
     if recipe.data.learn_from_val:
@@ -102,6 +101,29 @@ def _classifier_job(recipe: ClassifyRecipe, data: Path, bench: Workbench, parent
         last = recipe.schedule.model_copy(update={"keep": "last"})
         stages = [Stage("trial", trial, last), Stage("encoder", final, last, False)]
     return Job(stages, partial(write_classifier, trial, final), trial.held_out, found.findings)
+
+
+def _correction_job(recipe: ClassifyRecipe, data: Path, bench: Workbench, parent: Bundle) -> Job:
+    if parent.manifest.is_uncalibrated:
+        raise RecipeError(
+            f"The model {parent.name} was tuned without a check on fields, and may miss most parasites. "
+            "Start from malaria instead."
+        )
+    if recipe.model.frozen or recipe.model.input_size != parent.manifest.input_size:
+        raise RecipeError(
+            f"{parent.name} reads fields, so model.frozen and model.input_size must stay as they are. "
+            "To tune its last layers alone, set schedule.backbone_rate=0."
+        )
+    fields = read_reviewed(data / recipe.data.classes / FIELDS_FILE)
+    found = grouped_by_slide(survey_classes(recipe, data, bench.cache), fields)
+    classes = load_classes(recipe, found, partial(bench.cache.pixels, size=recipe.model.input_size))
+    seen, held_out = split_fields(fields, classes.train.paths)
+    torch.manual_seed(recipe.seed)
+    net = Classifier(recipe.model, len(classes.names), recipe.geometry, refuses=True)
+    inherit_classifier(net, parent, with_head=True)
+    task = CorrectionTask(recipe, replace(classes, names=parent.manifest.labels), net, seen)
+    write = partial(write_corrected, task, parent, held_out, bench.load)
+    return Job([Stage("encoder", task, recipe.schedule)], write, task.held_out, found.findings)
 
 
 def _student_job(recipe: ClassifyRecipe, data: Path, bench: Workbench) -> Job:
@@ -134,7 +156,3 @@ def _smear_job(recipe: ClassifyRecipe, smear: Smear, data: Path, bench: Workbenc
     finder = FinderTask(train, val)
     stages = [Stage("finder", finder, smear.finder), Stage("encoder", encoder, recipe.schedule)]
     return Job(stages, partial(write_smear_reader, encoder, finder), encoder.held_out, found.findings)
-
-
-def _folded(names: Sequence[str]) -> list[str]:
-    return [name.casefold() for name in names]

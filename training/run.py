@@ -15,6 +15,7 @@ from curvelens.training import checkpoint, machine
 from curvelens.training.adapting import adapted
 from curvelens.training.data.cache import fingerprint
 from curvelens.training.data.label_tables import TABLE_SUFFIXES, listed_images
+from curvelens.training.export.comparison import compare_with_parent
 from curvelens.training.jobs import Job, Stage, prepare_job
 from curvelens.training.loop import fit
 from curvelens.training.recipe import Recipe
@@ -96,6 +97,9 @@ class Run:
             stage.task.model.cpu()
         with staged(out, overwrite=overwrite) as draft:
             self.job.write_bundle(draft)
+            if self.recipe.start_from:
+                parent = self.bench.bundle(self.recipe.start_from)
+                compare_with_parent(Bundle.open(draft), parent, self.job.held_out(), self.bench.load)
         return Bundle.open(out)
 
     def _checkpoint(self, stage: Stage) -> Path:
@@ -107,4 +111,4 @@ def _files(data: Path, splits: Path | None) -> list[Path]:
     images = [each.path for each in listed] if (listed := listed_images(data)) else list(find_images([data]))
     folders = {data, *(path.parent for path in images), *([data / splits] if splits else [])}
     beside = (path for folder in folders for path in (folder.iterdir() if folder.is_dir() else [folder]))
-    return [*images, *sorted(path for path in beside if path.suffix.lower() in (*TABLE_SUFFIXES, ".json"))]
+    return [*images, *sorted(path for path in beside if path.suffix.lower() in (*TABLE_SUFFIXES, ".json", ".zip"))]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from curvelens.models.bundle.manifest import FORMAT_VERSION, Figure, Manifest
+from curvelens.models.bundle.manifest import FORMAT_VERSION, Card, Figure, Manifest
 from curvelens.models.errors import BundleError
 from curvelens.models.validation import describe
 
@@ -75,8 +75,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def record_figures(folder: Path, data: str, figures: tuple[Figure, ...]) -> None:
+    amend_manifest(folder, figures={data: figures})
+
+
+def amend_manifest(folder: Path, *, figures: dict[str, tuple[Figure, ...]], card: Card | None = None) -> None:
+    """Add figures, and replace the card. Neither changes the model's hash."""
     manifest = _read_manifest(folder)
-    write_manifest(folder, manifest.model_copy(update={"figures": manifest.figures | {data: figures}}))
+    changes = {"figures": manifest.figures | figures, "card": card or manifest.card}
+    write_manifest(folder, manifest.model_copy(update=changes))
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from curvelens.models.geometry.kernels import Entry, Kernel, KernelName, Metric, Space, named_kernel
 from curvelens.models.validation import Strict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -65,6 +65,7 @@ class SmearSettings(Strict):
     """
 
     finder: GraphFiles
+    encoder: GraphFiles | None = Field(None, description="Judges cells in fields, in place of the model's own encoder.")
     odds_scale: PositiveFloat
     odds_shift: float
     flag_threshold: Share
@@ -115,6 +116,11 @@ class Manifest(Strict):
     figures: dict[str, tuple[Figure, ...]] = Field(default={}, description="Keyed by the data that they were taken on.")
     recipe: dict[str, Any] = {}
     files: dict[FileName, str] = Field(description="The SHA-256 of each file.")
+
+    @property
+    def is_uncalibrated(self) -> bool:
+        """Whether it reads fields by its parent's thresholds, which fine-tuning left unchecked before format 3."""
+        return self.format_version < 3 and self.smear is not None and bool(self.recipe.get("start_from"))
 
     def build_kernel(self) -> Kernel:
         return named_kernel(self.space, self.kernel, **dict(self.kernel_parameters or ()))

@@ -2,8 +2,10 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import IO
 
 from PIL import Image
 from sqlalchemy import select
@@ -14,11 +16,19 @@ from curvelens.models.images.encode import encode
 from curvelens.serving.reports.pictures import FieldPhoto
 from curvelens.serving.reports.printable import render_report
 from curvelens.serving.reports.tables import cell_table
+from curvelens.serving.slides.results import KeptField, Slide
 from curvelens.serving.slides.rows import check_cell, find_field, find_slide, to_field, to_slide
+from curvelens.serving.smears.results import Cell
+from curvelens.serving.spreadsheets.writing import Table, Value
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import FieldRow, SlideRow
 
+FIELDS_FILE = "fields.zip"
+"""The reviewed slides' photos as marked fields, on which a tuned model is calibrated and checked."""
+
 _TRAINING_SIDE = 128
+# The export is made in memory. The newest slides come first, each with twice the fields that rule malaria out.
+_MOST_FIELDS, _MOST_FIELDS_A_SLIDE, _MOST_FIELD_BYTES = 300, 30, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -39,37 +49,75 @@ class SlideFiles:
     def report(self, slide: str) -> str:
         with self._database.reading() as session:
             row = find_slide(session, slide)
-            return render_report(to_slide(row), lambda at: _image(session, row.fields[at]), synthetic=row.synthetic)
+            return render_report(to_slide(row), lambda at: _image(session, row.fields[at].id), synthetic=row.synthetic)
 
     def cell_table(self, slide: str) -> bytes:
         with self._database.reading() as session:
             return cell_table(to_slide(find_slide(session, slide))).to_file()
 
     def corrections(self) -> bytes:
-        """A zipped folder per class, of the red cells that people decided on real slides.
+        """A zipped folder per class, of the red cells that people decided on real slides, and `FIELDS_FILE`.
 
         A file's name starts with its slide's id, so that training can keep each slide in one part.
         """
-        reviewed = select(FieldRow).join(SlideRow).where(FieldRow.decisions.any(), ~SlideRow.synthetic)
+        reviewed = select(SlideRow).where(SlideRow.fields.any(FieldRow.decisions.any()), ~SlideRow.synthetic)
         buffer = io.BytesIO()
         with self._database.reading() as session, zipfile.ZipFile(buffer, "w") as archive:
-            for row in session.scalars(reviewed):
-                photo = _photo(session, row)
-                for place, cell in enumerate(photo.reading.cells):
-                    if cell.decision not in (None, "not_a_cell"):
-                        label = "parasitized" if cell.infected else "uninfected"
-                        name = f"{label}/{row.slide_id}_{row.id}_{place}_{cell.decision}.png"
-                        archive.writestr(name, encode(photo.crop(cell, _TRAINING_SIDE), "png"))
+            fields: list[tuple[str, KeptField]] = []
+            for slide in map(to_slide, session.scalars(reviewed.order_by(SlideRow.created_at.desc())).all()):
+                counted = [each for each in slide.results if isinstance(each, KeptField) and each.counted]
+                fields += [(slide.id, each) for each in counted[:_MOST_FIELDS_A_SLIDE]][: _MOST_FIELDS - len(fields)]
+                _write_decided_cells(session, slide, archive)
+            if archive.namelist():
+                with archive.open(FIELDS_FILE, "w") as file:
+                    _write_marked_fields(session, fields, file)
         return buffer.getvalue()
 
 
+def _write_decided_cells(session: Session, slide: Slide, archive: zipfile.ZipFile) -> None:
+    for position, place, cell in slide.counted_cells():
+        if cell.decision not in (None, "not_a_cell") and isinstance(field := slide.results[position], KeptField):
+            label = "parasitized" if cell.infected else "uninfected"
+            crop = FieldPhoto(field, _image(session, field.id)).crop(cell, _TRAINING_SIDE)
+            archive.writestr(f"{label}/{slide.id}_{field.id}_{place}_{cell.decision}.png", encode(crop, "png"))
+
+
+def _write_marked_fields(session: Session, fields: Sequence[tuple[str, KeptField]], file: IO[bytes]) -> None:
+    """Zip the photos of fields, each with its slide's id, beside a `cells.csv` in the photos' own pixels."""
+    rows: list[Sequence[Value]] = []
+    size = 0
+    with zipfile.ZipFile(file, "w") as archive:
+        for slide, field in fields:
+            if (size := size + len(photo := _stored(session, field.id))) > _MOST_FIELD_BYTES:
+                break
+            archive.writestr(name := f"{slide}_{field.id}.jpg", photo)
+            scale = _decoded(photo).width / field.width
+            rows += [
+                (name, *(round(scale * each, 1) for each in (cell.x, cell.y, cell.diameter)), _mark(cell))
+                for cell in field.cells
+                if cell.decision != "not_a_cell"
+            ]
+        archive.writestr("cells.csv", Table(("image", "x", "y", "diameter", "label"), rows).to_file())
+
+
+def _mark(cell: Cell) -> str:
+    """A flag that nobody decided is left out of scores, and so is a cell that another photo counts."""
+    if not cell.counted or (cell.flagged and cell.decision is None):
+        return "difficult"
+    return "gametocyte" if cell.decision == "gametocyte" else "parasitized" if cell.infected else "uninfected"
+
+
 def _photo(session: Session, row: FieldRow, with_cell: int = 0) -> FieldPhoto:
-    return FieldPhoto(check_cell(to_field(row), with_cell), _image(session, row))
+    return FieldPhoto(check_cell(to_field(row), with_cell), _image(session, row.id))
 
 
-def _image(session: Session, row: FieldRow) -> Image.Image:
+def _image(session: Session, field: str) -> Image.Image:
+    return _decoded(_stored(session, field))
+
+
+def _stored(session: Session, field: str) -> bytes:
     """Read apart from its row, which would hold the bytes for as long as the session lasts."""
-    return _decoded(session.scalar(select(FieldRow.photo).where(FieldRow.id == row.id)))
+    return session.execute(select(FieldRow.photo).where(FieldRow.id == field)).scalar_one() or b""
 
 
 @lru_cache(maxsize=2)  # A page asks for many cells of one field in a row.

@@ -12,7 +12,7 @@ from curvelens.models.errors import ImageError
 from curvelens.models.geometry.cell_maps import Circles
 from curvelens.models.images.decode import Picture, decode
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.results import Failure
+from curvelens.serving.results import Failure, Notice
 from curvelens.serving.smears.locate import locate
 from curvelens.serving.smears.quality import inspect
 from curvelens.serving.smears.results import Cell, FieldReading
@@ -22,6 +22,11 @@ _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
 _FEWEST_CELLS = 5
 _FAMILIAR_SHARE = 0.5
+_UNCALIBRATED = Notice(
+    code="uncalibrated_model",
+    message="An older curvelens tuned this model without checking it on fields, and it may miss most parasites. "
+    "Read the slide with the model malaria, or run `slides export-cells` and tune again.",
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class FieldReader:
 
         scale = picture.width / picture.image.width
         cells = self._cells(circles[red] * np.float32(scale), in_field(log_odds[red], self.settings))
-        warnings = inspect(crops[red], usual * scale)
+        warnings = inspect(crops[red], usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
         reading = FieldReading(
             name=source.name,
             page=source.page,

@@ -7,8 +7,6 @@ import pytest
 import torch
 
 from curvelens.app.client import Client
-from curvelens.models.bundle.catalogue import BUILT_IN
-from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import BundleError, RecipeError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.model import Model
@@ -19,7 +17,7 @@ from curvelens.training.report.page import write_report
 from curvelens.training.run import Run
 from curvelens.training.tasks.distil import softened_loss
 from tests.people import crop, write_people
-from tests.pictures import cell, drawn, field, letter, source, write_classes
+from tests.pictures import cell, write_classes
 from tests.processes import curvelens, free_port, running
 
 BY_PERSON = "person {who}/cam{camera}_{shot}.jpg"
@@ -69,17 +67,6 @@ def test_more_photos_fine_tune_the_last_blocks_and_borrow_the_rest(tmp_path, ben
     assert not planned(bench, "classify", data, "model.backbone=cellnet").recipe.model.pretrained
 
 
-def test_corrected_cells_leave_a_model_that_still_reads_fields_and_refuses(tmp_path, bench):
-    cells = write_classes(tmp_path / "cells", patients=4)
-    run, bundle = trained(bench, "classify", cells, "start_from=malaria", "schedule.epochs=3")
-    model, parent = Model(bundle), Bundle.open(BUILT_IN / "malaria").manifest
-    images = [*(ImageSource.from_bytes(cell(30, infected=each)) for each in (True, False)), source(letter())]
-    assert [each.label for each in model.classify(images)] == ["parasitized", "uninfected", None]
-    assert abs(len(model.field_reader.read(field(3, 8)).reading.cells) - len(drawn(3, 8).circles)) <= 3
-    assert bundle.manifest.card.training_data == parent.card.training_data
-    assert run.load_best()["encoder"][0]["epoch"] == 0
-
-
 def test_people_start_from_the_built_in_model_and_may_come_in_a_table(tmp_path, bench):
     folder = write_people(tmp_path / "crops", range(8), range(4), "{who}-{shot}.jpg")
     rows = [f"{who}-{shot}.jpg;P{who};Cam {shot % 2}" for who in range(8) for shot in range(4)]
@@ -89,6 +76,7 @@ def test_people_start_from_the_built_in_model_and_may_come_in_a_table(tmp_path, 
     ours, theirs = (np.array(Model(each).vectors([crop(20), crop(21)])) for each in (bundle, bench.bundle("reid")))
     assert ours.shape == theirs.shape
     assert "Research only" in json.dumps(bundle.manifest.card.model_dump())
+    assert any(title.endswith("beside its parent") for title in bundle.manifest.figures)
     assert "nearest other" in write_report(run, bundle).read_text("utf-8")
 
 

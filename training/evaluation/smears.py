@@ -4,12 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from curvelens.serving.results import Failure
-from curvelens.serving.smears.results import FieldReading
+from curvelens.serving.smears.results import Cell, FieldReading
 from curvelens.training.evaluation.classification import Evaluation
 from curvelens.training.evaluation.intervals import share
 from curvelens.training.smears.marks import DIFFICULT, HEALTHY, Marks, match
+
+Readings = Sequence[FieldReading | Failure]
 
 _SHARES = {
     "cells found": ("matched", "marked"),
@@ -22,7 +25,7 @@ _SHARES = {
 }
 
 
-def evaluate_fields(marks: Sequence[Marks], results: Sequence[FieldReading | Failure]) -> Evaluation:
+def evaluate_fields(marks: Sequence[Marks], results: Readings) -> Evaluation:
     """An infected cell that was never found, even in a refused field, counts as missed."""
     tallies = [_tally(*pair) for pair in zip(marks, results, strict=True)]
     figures = [
@@ -47,13 +50,36 @@ def evaluate_fields(marks: Sequence[Marks], results: Sequence[FieldReading | Fai
     )
 
 
-def _tally(marks: Marks, result: FieldReading | Failure) -> Counter[str]:
-    cells = [] if isinstance(result, Failure) else result.cells
+def tally_fields(marks: Sequence[Marks], results: Readings) -> Counter[str]:
+    """The counts behind the figures, over all the fields."""
+    return sum((_tally(*pair) for pair in zip(marks, results, strict=True)), Counter[str]())
+
+
+def misjudged(marks: Sequence[Marks], results: Readings) -> NDArray[np.bool_]:
+    """For each marked red cell of each field, whether it is infected and not flagged, or healthy and flagged."""
+    wrong = []
+    for own, result in zip(marks, results, strict=True):
+        _, flagged = _found_and_flagged(own, _cells(result))
+        wrong.append(np.where(flagged, own.labels[own.red] == HEALTHY, own.infected[own.red]))
+    return np.concatenate(wrong)
+
+
+def _cells(result: FieldReading | Failure) -> Sequence[Cell]:
+    return [] if isinstance(result, Failure) else result.cells
+
+
+def _found_and_flagged(marks: Marks, cells: Sequence[Cell]) -> NDArray[np.bool_]:
+    """Two rows, with a column for each marked red cell."""
     circles = np.array([(cell.x, cell.y, cell.diameter) for cell in cells], np.float32).reshape(-1, 3)
-    labels, infected = marks.labels[marks.red], marks.infected[marks.red]
     finds, places = match(circles, marks.circles[marks.red])
-    found, flagged = np.zeros((2, len(labels)), bool)
-    found[places], flagged[places] = True, [cells[find].flagged for find in finds]
+    outcomes = np.zeros((2, marks.red.sum()), bool)
+    outcomes[0, places], outcomes[1, places] = True, [cells[find].flagged for find in finds]
+    return outcomes
+
+
+def _tally(marks: Marks, result: FieldReading | Failure) -> Counter[str]:
+    labels, infected = marks.labels[marks.red], marks.infected[marks.red]
+    found, flagged = _found_and_flagged(marks, cells := _cells(result))
     scored, healthy, rings = labels != DIFFICULT, labels == HEALTHY, labels == "ring"
     matched, all_found = np.sum(found & scored), len(cells) - np.sum(found & ~scored)
     counts = {
@@ -63,6 +89,7 @@ def _tally(marks: Marks, result: FieldReading | Failure) -> Counter[str]:
         "twice matched": 2 * matched,
         "marked and found": scored.sum() + all_found,
         "flagged": sum(cell.flagged for cell in cells) - np.sum(flagged & ~scored),
+        "unmarked flagged": sum(cell.flagged for cell in cells) - flagged.sum(),
         "infected": infected.sum(),
         "infected found": np.sum(infected & found),
         "infected caught": np.sum(infected & flagged),

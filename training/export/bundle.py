@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from curvelens.models.bundle.folder import file_hash, write_manifest
+from curvelens.models.bundle.folder import MANIFEST, file_hash, write_manifest
 from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manifest
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.kernels import Kernel
@@ -99,7 +99,7 @@ def seal(folder: Path, recipe: Recipe, **described: Any) -> None:
         input_size=recipe.model.input_size,
         card=recipe.card,
         recipe=settings,
-        files={path.name: file_hash(path) for path in sorted(folder.iterdir())},
+        files={path.name: file_hash(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST},
         **described,
     )
     write_manifest(folder, manifest)

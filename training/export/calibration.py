@@ -10,7 +10,7 @@ from curvelens.serving.smears.rule import false_alarm_rate
 from curvelens.serving.smears.scoring import Scores
 
 _CELLS_REFUSED = 0.001
-_MOST_FLAGGED_HEALTHY = 0.0025
+MOST_FLAGGED_HEALTHY = 0.0025
 _NEAR_MISSES = 0.01
 
 
@@ -38,7 +38,7 @@ def smear_settings(finder: GraphFiles, log_odds: Scores, infected: NDArray[np.bo
     scale, shift = fit_field_odds(log_odds, infected)
     probabilities = expit(scale * log_odds + shift)
     healthy = probabilities[~infected]
-    near_miss, loosest = np.quantile(healthy, (1 - _NEAR_MISSES, 1 - _MOST_FLAGGED_HEALTHY)).tolist()
+    near_miss, loosest = np.quantile(healthy, (1 - _NEAR_MISSES, 1 - MOST_FLAGGED_HEALTHY)).tolist()
     flag = min(max(loosest, 0.5), 0.99)
     caught, false_alarms = int(np.sum(probabilities[infected] >= flag)), int(np.sum(healthy >= flag))
     near_misses = int(np.sum((healthy >= near_miss) & (healthy < flag)))
@@ -50,8 +50,13 @@ def smear_settings(finder: GraphFiles, log_odds: Scores, infected: NDArray[np.bo
         near_miss_threshold=min(near_miss, flag),
         false_alarm_rate=false_alarm_rate(false_alarms, len(healthy)),
         near_miss_rate=max(1, near_misses) / len(healthy),
-        sensitivity=(caught + 1) / (int(infected.sum()) + 2),
+        sensitivity=sensitivity(caught, int(infected.sum())),
     )
+
+
+def sensitivity(caught: int, infected: int) -> float:
+    """By Laplace's rule of succession, so that a few cells that were all caught do not claim 100%."""
+    return (caught + 1) / (infected + 2)
 
 
 def fit_field_odds(log_odds: Scores, infected: NDArray[np.bool_]) -> tuple[float, float]:

@@ -1,6 +1,5 @@
 """Writing a classifier, and its cell finder if it has one, as a bundle."""
 
-import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from curvelens.models.bundle.folder import Bundle
 from curvelens.models.bundle.manifest import Figure, GraphFiles
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.geometry.cell_maps import pad_field
@@ -42,7 +40,7 @@ def write_classifier(trial: ClassifyTask, final: ClassifyTask, folder: Path) -> 
     """`final` is `trial` itself, or its twin that has learned from the validation images too."""
     _calibrate(trial)
     final.net.temperature.copy_(trial.net.temperature)
-    described, val = _write_graphs(final, folder), trial.classes.val
+    described, val = write_graphs(final, folder), trial.classes.val
     if final is trial and "backbone" not in described and not trial.recipe.model.frozen:
         probabilities = run_all(served_session(described["encoder"], folder), val.inputs)["probabilities"]
     else:
@@ -55,21 +53,12 @@ def write_classifier(trial: ClassifyTask, final: ClassifyTask, folder: Path) -> 
 
 def write_smear_reader(task: CellTask, finder: FinderTask, folder: Path) -> None:
     _calibrate(task)
-    described = _write_graphs(task, folder)
+    described = write_graphs(task, folder)
     session, (crops, infected) = served_session(described["encoder"], folder), task.field_cells
     outputs, (log_odds, familiarity) = run_all(session, task.classes.val.inputs), score_cells(session, crops)
     threshold = calibration.familiarity_threshold(np.concatenate([outputs["familiarity"], familiarity]))
     smear = calibration.smear_settings(_write_finder(finder, folder), log_odds, infected)
-    _seal_refusing(task, outputs, threshold, folder, smear=smear, **described)
-
-
-def write_corrected(task: ClassifyTask, parent: Bundle, folder: Path) -> None:
-    """Corrected cells are no fair sample of a slide, so the finder, the temperature and the thresholds stay."""
-    described, its = _write_graphs(task, folder), parent.manifest
-    for file in (its.smear.finder.float_graph, its.smear.finder.reference) if its.smear else ():
-        shutil.copyfile(parent.path(file), folder / file)
-    outputs = run_all(served_session(described["encoder"], folder), task.classes.val.inputs)
-    _seal_refusing(task, outputs, its.familiarity_threshold or 0, folder, smear=its.smear, **described)
+    seal_refusing(task, outputs, threshold, folder, smear=smear, **described)
 
 
 def _calibrate(task: ClassifyTask) -> None:
@@ -77,7 +66,7 @@ def _calibrate(task: ClassifyTask) -> None:
     task.net.temperature.fill_(calibration.fit_temperature(task.logits(val.inputs)[:, : task.net.labels], val.labels))
 
 
-def _write_graphs(task: ClassifyTask, folder: Path) -> dict[str, Any]:
+def write_graphs(task: ClassifyTask, folder: Path) -> dict[str, Any]:
     """What the manifest says of them."""
     net, recipe, val = task.net.cpu().eval(), task.recipe, task.classes.val
     described = _described_space(task) | {"labels": task.classes.names}
@@ -107,7 +96,7 @@ def _described_space(task: ClassifyTask) -> dict[str, Any]:
     }
 
 
-def _seal_refusing(task: ClassifyTask, outputs: Outputs, threshold: float, folder: Path, **described: Any) -> None:
+def seal_refusing(task: ClassifyTask, outputs: Outputs, threshold: float, folder: Path, **described: Any) -> None:
     predicted = np.where(outputs["familiarity"] < threshold, -1, outputs["probabilities"].argmax(axis=1))
     figures = {"validation images": _figures(task, predicted, outputs["probabilities"])}
     seal(folder, task.recipe, familiarity_threshold=threshold, figures=figures, **described)

@@ -92,7 +92,7 @@ class CellSampler:
             image = self._in_field(self._white, rng)
         else:
             image = recolour(outsider(self._sources.other_photos, self._size, rng), 0.15, rng)
-        return _cut_out(image, 0.95 * self._size, rng) if rng.random() < 0.08 else image
+        return cut_out(image, 0.95 * self._size, rng) if rng.random() < 0.08 else image
 
     def _cutout(self, rng: Generator) -> Sample:
         images = self._sources.cutouts.images
@@ -112,7 +112,7 @@ class CellSampler:
             for _ in range(rng.integers(1, 4)):
                 self._soil(image, width, rng)
         if rng.random() < 0.05:
-            image = _cut_out(image, width, rng)
+            image = cut_out(image, width, rng)
         if rng.random() < 0.04:  # Out of focus, a cell is still a cell: its field is to be named, not refused.
             image = np.asarray(cv2.GaussianBlur(image, (0, 0), rng.uniform(1.5, 4)), np.uint8)
         image = degrade(recolour(image, _FIELD_COLOUR * rng.random() ** 0.5, rng), rng, blur=1.3)
@@ -121,31 +121,24 @@ class CellSampler:
     def _infect(self, image: Pixels, width: float, rng: Generator) -> None:
         kind = rng.random()
         if kind < 0.2:
-            self._press(image, stamps.grown_parasite(rng), (0, 0.12), width, rng)
+            press_near(image, stamps.grown_parasite(rng), (0, 0.12), width, rng)
         elif kind < 0.6 and self._parasites:
-            self._press(image, _varied(self._parasites, rng), (0, 0.3), width, rng)
+            press_near(image, _varied(self._parasites, rng), (0, 0.3), width, rng)
         else:
-            self._press(image, stamps.ring(rng), (0, 0.27), width, rng)
+            press_near(image, stamps.ring(rng), (0, 0.27), width, rng)
 
     def _soil(self, image: Pixels, width: float, rng: Generator) -> None:
         kind = rng.random()
         if kind < 0.15:
-            self._press(image, stamps.platelet(rng), (0 if rng.random() < 0.25 else 0.45, 0.7), width, rng)
+            press_near(image, stamps.platelet(rng), (0 if rng.random() < 0.25 else 0.45, 0.7), width, rng)
         elif kind < 0.35 and self._blemishes:
-            self._press(image, log_uniform(rng, 1, 2) * _varied(self._blemishes, rng), (0, 0.45), width, rng)
+            press_near(image, log_uniform(rng, 1, 2) * _varied(self._blemishes, rng), (0, 0.45), width, rng)
         elif kind < 0.39 and self._parasites:  # A neighbour's parasite is not this cell's.
-            self._press(image, _varied(self._parasites, rng), (0.7, 0.85), width, rng)
+            press_near(image, _varied(self._parasites, rng), (0.7, 0.85), width, rng)
         elif kind < 0.78:
-            self._press(image, stamps.deposit(rng), (0, 0.45), width, rng)
+            press_near(image, stamps.deposit(rng), (0, 0.45), width, rng)
         else:
-            self._press(image, stamps.debris(rng), (0, 0.55), width, rng)
-
-    def _press(
-        self, image: Pixels, stamp: stamps.Stamp, between: tuple[float, float], width: float, rng: Generator
-    ) -> None:
-        """At a distance from the middle that lies `between` two multiples of the cell's width."""
-        distance, angle = width * np.sqrt(rng.uniform(*np.square(between))), rng.uniform(0, 2 * np.pi)
-        stamps.press(image, stamp, self._size / 2 + distance * np.cos(angle), self._size / 2 + distance * np.sin(angle))
+            press_near(image, stamps.debris(rng), (0, 0.55), width, rng)
 
     def _many_cells(self, rng: Generator) -> Pixels:
         fields = self._real_fields if rng.random() < 0.7 else self._sources.mosaics
@@ -155,7 +148,13 @@ class CellSampler:
         top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
         view = field.pixels[top : top + side, left : left + side]
         small = np.asarray(cv2.resize(view, (self._size, self._size), interpolation=cv2.INTER_AREA), np.uint8)
-        return recolour(_cut_out(small, self._size, rng) if rng.random() < 0.3 else small, _FIELD_COLOUR, rng)
+        return recolour(cut_out(small, self._size, rng) if rng.random() < 0.3 else small, _FIELD_COLOUR, rng)
+
+
+def press_near(image: Pixels, stamp: stamps.Stamp, between: tuple[float, float], width: float, rng: Generator) -> None:
+    """At a distance from the crop's middle that lies `between` two multiples of the cell's width."""
+    distance, angle = width * np.sqrt(rng.uniform(*np.square(between))), rng.uniform(0, 2 * np.pi)
+    stamps.press(image, stamp, len(image) / 2 + distance * np.cos(angle), len(image) / 2 + distance * np.sin(angle))
 
 
 def _gaps_in(fields: list[Field]) -> list[Cell]:
@@ -185,7 +184,8 @@ def _varied(pool: list[stamps.Stamp], rng: Generator) -> stamps.Stamp:
     return stamps.vary(pool[rng.integers(len(pool))], rng)
 
 
-def _cut_out(image: Pixels, width: float, rng: Generator) -> Pixels:
+def cut_out(image: Pixels, width: float, rng: Generator) -> Pixels:
+    """The middle of a crop on black, as the NIH cells are."""
     mask = np.zeros_like(image)
     middle = (len(image) / 2, len(image) / 2)
     cv2.ellipse(mask, (middle, tuple(width * rng.uniform(0.95, 1.1, 2)), 0), (255, 255, 255), cv2.FILLED)

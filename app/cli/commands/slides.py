@@ -84,4 +84,5 @@ def export_cells(
         if not archive.namelist():
             raise DataError("Nobody has confirmed or overruled a cell of a real slide yet.")
         archive.extractall(out)
-        print(f"Wrote {len(archive.namelist()):,} cells to {out}.")
+        cells = sum(name.endswith(".png") for name in archive.namelist())
+    print(f"Wrote {cells:,} cells to {out}, and their slides' photos, on which a tuned model is checked.")
