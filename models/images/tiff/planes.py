@@ -61,7 +61,7 @@ class Plane:
             if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > page.parent.filehandle.size:
                 raise OSError("a plane is cut off")
             stored = page.asarray(maxworkers=1).reshape(self.tags.shaped)
-        return np.moveaxis(stored[:, self.index % self.tags.imagedepth], 0, -1).reshape(self.shape)
+        return np.asarray(np.moveaxis(stored[:, self.index % self.tags.imagedepth], 0, -1).reshape(self.shape))
 
     @property
     def _directory(self) -> int:

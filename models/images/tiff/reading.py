@@ -98,7 +98,7 @@ def _colours(samples: NDArray[Any], tags: TiffPage) -> Image.Image:
 
 def _scaled(samples: NDArray[Any], tags: TiffPage, *, hot_pixels: bool = True) -> NDArray[np.uint8]:
     if tags.bitspersample < 8:
-        return np.rint(samples * np.float32(255 / (2**tags.bitspersample - 1))).astype(np.uint8)
+        return np.asarray(np.rint(samples * np.float32(255 / (2**tags.bitspersample - 1))), np.uint8)
     return to_eight_bits(samples, hot_pixels=hot_pixels)
 
 

@@ -119,7 +119,7 @@ class Builder:
         index.effort = self._cheapest_effort(index, queries[~lonely], truth[~lonely])._replace(lonely=bound)
         found = [
             index.shortlist(query[None], TUNED_FOR, None, lonely=alone)[0]
-            for query, alone in zip(queries, lonely, strict=True)
+            for query, alone in zip(queries, lonely.tolist(), strict=True)
         ]
         return index.effort, float(np.mean([np.isin(own, hits) for own, hits in zip(truth, found, strict=True)]))
 

@@ -138,7 +138,7 @@ def _part_files(session: Session, gallery: GalleryRow, keys: list[int]) -> dict[
             number=rows.number_of(key),
             original_size=len(originals.get(key, b"")),
             first_caption=caption.hex(),
-            merged_from=merged_from and merged_from.hex(),
+            merged_from=merged_from.hex() if merged_from else None,
             **fields[key],
         )
         for key, caption, merged_from in session.execute(digests.order_by(ItemRow.key))

@@ -81,7 +81,7 @@ def _progress(gallery: GalleryRow) -> tuple[str, int, int]:
 
 def _next_candidates(session: Session, gallery: GalleryRow) -> tuple[dict[int, bytes], int | None]:
     """Read the next images that their headers do not clear. Also give the last key looked at, or None at the end."""
-    after, originals, size = rows.key_of(gallery, gallery.redecoded_to), {}, 0
+    after, originals, size = rows.key_of(gallery, gallery.redecoded_to), dict[int, bytes](), 0
     heads = heads_after(session, gallery, after, _HEADS_AT_ONCE, changes.HEAD_BYTES)
     for key, head in heads.items():
         if not changes.is_unchanged(head):

@@ -79,7 +79,7 @@ def gather_evidence(session: Session, cache: Cache, expected: Strangers | None) 
     labelled = labels.present() & cache.alive
     sample = _spread_over_labels(labels, np.flatnonzero(labelled), rng)
     evidence.labels = len(np.unique(labels.groups(sample)))
-    evidence.labelled_share = int(np.count_nonzero(labelled)) / cache.gallery.size
+    evidence.labelled_share = np.count_nonzero(labelled) / cache.gallery.size
     if evidence.labels > 1:
         vectors = cache.vectors(session, sample)
         evidence.stranger_scores = _best_strangers(session, cache, labels, sample, vectors)

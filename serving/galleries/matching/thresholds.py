@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from curvelens.models.bundle.manifest import Strangers
 from curvelens.models.geometry.kernels import Kernel
 
-Scores = NDArray[np.float64]
+Scores = NDArray[np.floating]
 
 _TAIL = 1e-3
 _ONE_SIGMA = 0.1587
