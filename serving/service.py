@@ -13,6 +13,7 @@ from curvelens.serving.batching import Watch, collect
 from curvelens.serving.engine import Engine
 from curvelens.serving.settings import Settings
 from curvelens.serving.smears.diagnosis import Basis, diagnose
+from curvelens.serving.smears.pages import split_pages
 from curvelens.serving.smears.results import Diagnosis, SmearOptions
 from curvelens.serving.store.integrity import is_present
 
@@ -62,7 +63,7 @@ class Service(Engine):
         """Read the fields of one slide, and keep nothing."""
         model = self.model(options.model)
         basis = self.labs.applied(options.lab, Basis.of(model)) if options.lab else Basis.of(model)
-        results = collect(self.batcher.submit(model.field_reader.read_all, images, batch_size=1))
+        results = collect(self.batcher.submit(model.field_reader.read_all, split_pages(images), batch_size=1))
         return diagnose(results, basis, options.details)
 
     @cached_property

@@ -109,6 +109,7 @@ class Run:
 def _files(data: Path, splits: Path | None) -> list[Path]:
     """All that a result may depend on."""
     images = [each.path for each in listed] if (listed := listed_images(data)) else list(find_images([data]))
-    folders = {data, *(path.parent for path in images), *([data / splits] if splits else [])}
+    above = {folder for parent in {path.parent for path in images} for folder in (parent, *parent.parents)}
+    folders = {data, *(each for each in above if each.is_relative_to(data)), *([data / splits] if splits else [])}
     beside = (path for folder in folders for path in (folder.iterdir() if folder.is_dir() else [folder]))
     return [*images, *sorted(path for path in beside if path.suffix.lower() in (*TABLE_SUFFIXES, ".json", ".zip"))]

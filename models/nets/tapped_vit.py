@@ -33,7 +33,7 @@ class TappedVit(nn.Module):
         self.vit.pos_embed = positions  # They stay as published, and are resampled in each forward pass.
         for name, length, wanted in zip(("rows", "columns"), grid, self.vit.patch_embed.grid_size, strict=True):
             self.register_buffer(name, _resampling(length, wanted), persistent=False)
-        self.register_load_state_dict_pre_hook(_rename_bare_weights)
+        self.register_load_state_dict_pre_hook(_rename_bare_weights)  # type: ignore[no-untyped-call]
 
     def forward(self, images: Tensor, *, resampled: bool = False) -> Tensor:
         if not resampled and self.vit.pos_embed is not None:

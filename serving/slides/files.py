@@ -37,13 +37,16 @@ class SlideFiles:
 
     def overlay(self, slide: str, field: str) -> bytes:
         with self._database.reading() as session:
-            threshold = find_slide(session, slide).basis["near_miss_threshold"]
-            photo = _photo(session, find_field(session, slide, field))
+            row, field_row = find_slide(session, slide), find_field(session, slide, field)
+            # From the whole slide, which knows the cells that other photos count and decide.
+            reading = to_slide(row).results[row.fields.index(field_row)]
+            photo = FieldPhoto(check_cell(reading, 0), _image(session, field))
+            threshold = row.basis["near_miss_threshold"]
         return encode(photo.overlay(threshold), "jpeg")
 
     def close_up(self, slide: str, field: str, cell: int) -> bytes:
         with self._database.reading() as session:
-            photo = _photo(session, find_field(session, slide, field), cell)
+            photo = FieldPhoto(check_cell(to_field(find_field(session, slide, field)), cell), _image(session, field))
         return encode(photo.close_up(photo.reading.cells[cell]), "jpeg", quality=95)
 
     def report(self, slide: str) -> str:
@@ -105,10 +108,6 @@ def _mark(cell: Cell) -> str:
     if not cell.counted or (cell.flagged and cell.decision is None):
         return "difficult"
     return "gametocyte" if cell.decision == "gametocyte" else "parasitized" if cell.infected else "uninfected"
-
-
-def _photo(session: Session, row: FieldRow, with_cell: int = 0) -> FieldPhoto:
-    return FieldPhoto(check_cell(to_field(row), with_cell), _image(session, row.id))
 
 
 def _image(session: Session, field: str) -> Image.Image:

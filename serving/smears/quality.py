@@ -52,8 +52,8 @@ def colour_contrast(crops: Pixels) -> float:
     def one(crop: Pixels) -> float:
         # Averaged in blocks, which removes the false colour that JPEG leaves along edges.
         colours = cv2.resize(crop.astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA).reshape(-1, 3)
-        tint = colours.mean(axis=0) + 1e-3
-        tint /= np.linalg.norm(tint)
+        mean = colours.mean(axis=0) + 1e-3
+        tint = mean / np.linalg.norm(mean)
         brightness = colours @ tint
         hue = colours - brightness[:, None] * tint
         return float(np.sqrt(np.square(hue).sum(axis=1).mean()) / (brightness.std() + 1e-3))

@@ -102,7 +102,7 @@ def register(first: Pattern, second: Pattern, cell: int, twin: int) -> Match | N
     by_gap = np.argsort(gaps)[: np.sum(gaps < _SAME_CELL)]
     here = by_gap[np.unique(nearest[by_gap], return_index=True)[1]]
     there, covered = nearest[here], second.covers(moved)
-    if len(here) < SEED or _chance(gaps[here], covered.sum(), second) > _CHANCE:
+    if len(here) < SEED or _chance(gaps[here], int(covered.sum()), second) > _CHANCE:
         return None
     return Match(here, there, covered, first.covers(_moved(second.points, second.points[there], first.points[here])))
 

@@ -100,6 +100,10 @@ def workers_of(process):
     return workers
 
 
+def listens(worker):
+    return any(each.status == psutil.CONN_LISTEN for each in psutil.Process(worker).net_connections())
+
+
 def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
     with serving(tmp_path, "--workers", 2) as server:
         for _ in range(10):
@@ -107,6 +111,8 @@ def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
         with Client(server.url) as client:
             client.galleries.create("g")
             client.items.add("g", [crop(1), crop(2)])
+        # One that is killed while it starts would leave its supervisor waiting a minute for its answer.
+        wait_until(lambda: all(map(listens, workers_of(server.process))))
         os.kill(victim := min(workers_of(server.process)), signal.SIGKILL)
         wait_until(lambda: len(workers_of(server.process) - {victim}) == 2)
         metrics = httpx.get(f"{server.url}/metrics", **PATIENTLY).text

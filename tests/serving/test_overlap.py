@@ -137,6 +137,12 @@ def test_a_sharp_retake_counts_with_the_decisions_of_the_blurred_photo(service):
     assert slides.remove_field(slide.id, first.id).gametocytes == 1
 
 
+def test_an_overlay_shows_what_another_photo_counts(service):
+    alone, second = (service.slides.create([field(1)] * photos, SmearOptions()) for photos in (1, 2))
+    counted, repeated = (service.slide_files.overlay(each.id, each.results[-1].id) for each in (alone, second))
+    assert service.slide_files.overlay(second.id, second.results[0].id) == counted != repeated
+
+
 def test_a_decision_is_changed_and_taken_back_in_every_photo_at_once(service):
     slide = service.slides.create([field(1), field(1)], SmearOptions())
     first, second = (each.id for each in slide.results)

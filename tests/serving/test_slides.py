@@ -137,7 +137,8 @@ def test_only_peoples_decisions_on_real_slides_become_training_data(service):
         decide(service, slide, place, decision)
     decide(service, example, example.cells_to_check()[0], "infected")
     names = zipfile.ZipFile(io.BytesIO(service.slide_files.corrections())).namelist()
-    assert sorted(name.split("_")[0] for name in names) == [f"parasitized/{slide.id}", f"uninfected/{slide.id}"]
+    expected = ["fields.zip", f"parasitized/{slide.id}", f"uninfected/{slide.id}"]
+    assert sorted(name.split("_")[0] for name in names) == expected
 
 
 def test_the_example_is_positive_and_says_that_it_is_synthetic(backend):

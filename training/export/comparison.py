@@ -31,7 +31,7 @@ def compare_with_parent(bundle: Bundle, parent: Bundle, held_out: HeldOut, load:
     else:  # Whole classes, since each image needs others of its own to find.
         name, measure = "mAP among themselves", _mean_average_precision
         kept = np.argsort(held_out.truth, kind="stable")[:_MOST_IMAGES]
-    images = [ImageSource.from_path(held_out.paths[place]) for place in kept]
+    images = [ImageSource.from_path(held_out.paths[place]) for place in kept.tolist()]
     ours, theirs = (measure(load(each), images, held_out.truth[kept]) for each in (bundle, parent))
     data, card = f"{len(images)} held-out images", bundle.manifest.card
     if round(ours, 3) < round(theirs, 3):

@@ -51,7 +51,7 @@ def write_reid(task: ReidTask, folder: Path) -> None:
         encoder=encoder,
         strangers=_strangers_in_one_camera(kernel, shifted),
         figures={
-            "people held out of training": (*ranking_figures(kernel, plain, plain), *clipped),
+            val.titled("people held out of training"): (*ranking_figures(kernel, plain, plain), *clipped),
             "the same people, through simulated cameras": tuple(ranking_figures(kernel, shifted, shifted)),
         },
     )

@@ -56,7 +56,7 @@ def embedding(held_out: Mapping[str, HeldOut]) -> Figure:
         _scatter(axes, each)
         axes.set_title(f"{title} ({'the disc' if _on_the_ball(each) else 't-SNE'})".strip())
     if len(classes := np.unique(each.truth)) <= _MOST_IN_A_LEGEND:
-        names = [each.names[place][:_LONGEST_NAME] for place in classes]
+        names = [each.names[place][:_LONGEST_NAME] for place in classes.tolist()]
         figure.legend(axes.collections, names, loc="outside right center", frameon=False)
     return figure
 

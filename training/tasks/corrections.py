@@ -78,7 +78,7 @@ class CorrectionTask(ClassifyTask):
         corrected = self.classes.train.inputs
         healthy = self._field_cells if kind < 0.8 and self._field_cells else self._drawn_cells
         cells = corrected if kind < 0.25 else healthy
-        image = np.array(cells[rng.integers(len(cells))])
+        image = np.array(cells[int(rng.integers(len(cells)))])
         if cells is not corrected and rng.random() < 0.4:
             parasite = stamps.ring(rng) if rng.random() < 0.8 else stamps.grown_parasite(rng)
             press_near(image, parasite, (0, 0.25), width, rng)
