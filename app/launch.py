@@ -15,9 +15,9 @@ import httpx
 
 from curvelens.models.errors import ServerError
 from curvelens.models.images.limits import MAX_IMAGE_BYTES
-from curvelens.serving.addresses import check_port, local_url
+from curvelens.serving.api.addresses import check_port, local_url
+from curvelens.serving.api.keys import Keys
 from curvelens.serving.api.logs import start_logging
-from curvelens.serving.keys import Keys
 from curvelens.serving.settings import Settings
 
 _PAGE = Path(__file__).parent / "ui" / "main.py"

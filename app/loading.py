@@ -13,18 +13,18 @@ from typing import Any, NamedTuple
 
 from curvelens.models.errors import DataError, InputError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.models.progress import Report
+from curvelens.models.progress import ProgressCallback
 from curvelens.models.validation import checked
 from curvelens.serving.datasets.attributes import read_attributes
 from curvelens.serving.datasets.columns import TABLE_SUFFIXES as TABLE_SUFFIXES
 from curvelens.serving.datasets.file_names import time_in
 from curvelens.serving.datasets.reading import read_paths, read_upload
 from curvelens.serving.datasets.samples import Dataset, Sample
+from curvelens.serving.datasets.spreadsheets import Row
+from curvelens.serving.datasets.times import read_times
 from curvelens.serving.galleries.options import Caption, Description, ImageCaptions
 from curvelens.serving.galleries.results import Addition
 from curvelens.serving.results import Failure
-from curvelens.serving.spreadsheets.reading import Row
-from curvelens.serving.spreadsheets.times import read_times
 
 _CODE = re.compile(r"0\d|\+|\d{16}|\d+[eE]\d+$|\d+ (?!\d{3}\b)")
 _IMAGES_PER_STEP, _BYTES_PER_STEP = 256, 100_000_000
@@ -78,7 +78,7 @@ def overridden(entries: Iterable[Entry], given: Caption) -> list[Entry]:
 def load(
     add: Callable[[list[ImageSource], ImageCaptions], list[Addition | Failure]],
     entries: Sequence[Entry],
-    report: Report,
+    report: ProgressCallback,
 ) -> list[Addition | Failure]:
     """Each step is stored as it ends, and nothing is added twice, so a load that was cut off is simply run again."""
     results: list[Addition | Failure] = []

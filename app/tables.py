@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from curvelens.serving.csv_export import Table, Value
 from curvelens.serving.galleries.results import Calibration, ClassReview, Doubt, Hit, Hits, IndexStatus, Item, Labelling
-from curvelens.serving.results import Classification, Embedding, Failure, Warned
-from curvelens.serving.spreadsheets.writing import Table, Value
+from curvelens.serving.inference.results import Classification, Embedding
+from curvelens.serving.results import Failure, Warned
 
 REFUSED = "This is not the kind of image that the model knows."
 

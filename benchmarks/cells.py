@@ -10,8 +10,8 @@ from curvelens.models.bundle.runtime import open_session
 from curvelens.models.images.decode import Pixels, load_pixels
 from curvelens.models.images.sources import ImageSource, find_images
 from curvelens.models.nets.classifier import Architecture, Classifier
-from curvelens.serving.batching import BATCH_SIZE
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
+from curvelens.serving.inference.tasks import BATCH_SIZE
 from curvelens.training import machine
 
 PAPER = Architecture(backbone="resnet50", input_size=(128, 128), hidden_size=512, embedding_size=256)
@@ -36,7 +36,7 @@ def main() -> None:
         seconds = median_seconds(
             lambda: [graph.run(batch) for batch in small],
             lambda: paper(large),
-            lambda: [model.classify(batch) for batch in batches],
+            lambda: [model.classifier.classify(batch) for batch in batches],
             lambda: paper(torch.tensor(decode_all(batches[0], PAPER.input_size))),
         )
     for name, (ours, theirs) in {"from pixels": seconds[:2], "from PNG files": seconds[2:]}.items():

@@ -37,10 +37,13 @@ def against_torch(service: Service, name: str) -> None:
     net = timm.create_model(backbone, num_classes=0, **options)  # Its weights do not affect its speed.
     peer = torch.nn.Sequential(FixedColour(), net).eval().to(memory_format=torch.channels_last)
     model, images = service.model(name), photos(photo_size, count)
-    batches = [images[start : start + model.batch_size] for start in range(0, count, model.batch_size)]
+    batches = [
+        images[start : start + model.encoder.vectors.batch_size]
+        for start in range(0, count, model.encoder.vectors.batch_size)
+    ]
     with torch.inference_mode():
         ours, theirs = median_seconds(
-            lambda: [model.vectors(batch) for batch in batches],
+            lambda: [model.encoder.vectors(batch) for batch in batches],
             lambda: peer(torch.tensor(np.stack([load_pixels(image.read(), input_size) for image in images]))),
             rounds=3,
         )

@@ -20,7 +20,7 @@ from benchmarks.harness import CURVELENS, data_folder, server
 from curvelens.app import loading
 from curvelens.app.client import Client, ImageCaptions, ImageSearch, ImageSource, ItemPaging
 from curvelens.models.images.sources import find_images
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 
 SIZES = (1_000, 10_000)
 FILTER = '{"camera": {"$ne": 3}}'
@@ -47,7 +47,7 @@ def linked(images: Sequence[Path], folder: Path, *, by_class: bool = False) -> l
 
 def load(client: Client, gallery: str, crops: Sequence[Path]) -> None:
     entries = loading.from_names([ImageSource(each.name, each.stat().st_size, each.read_bytes) for each in crops])
-    loading.load(lambda images, captions: client.items.add(gallery, images, captions), entries, silently)
+    loading.load(lambda images, captions: client.items.add(gallery, images, captions), entries, no_progress)
 
 
 def at_one_size(cells: Sequence[Path], crops: Sequence[Path], query: Path, folder: Path) -> Times:

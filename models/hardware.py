@@ -7,9 +7,11 @@ import platform
 from pathlib import Path
 from typing import Literal
 
+import psutil
+
 Device = Literal["auto", "cpu", "cuda"]
 
-_CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CGROUP_QUOTA, _CGROUP_MEMORY = Path("/sys/fs/cgroup/cpu.max"), Path("/sys/fs/cgroup/memory.max")
 
 
 def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
@@ -20,6 +22,13 @@ def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
         if quota != "max":
             cores = min(cores, math.ceil(int(quota) / int(period)))
     return cores
+
+
+def available_memory(limit_file: Path = _CGROUP_MEMORY) -> int:
+    """Give the machine's bytes of memory, or the container's limit if that is lower."""
+    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    total: int = psutil.virtual_memory().total
+    return total if limit == "max" else min(total, int(limit))
 
 
 def return_free_memory() -> None:

@@ -1,35 +1,35 @@
-"""How long work tells whoever is waiting how far it is."""
+"""Progress reporting for long work."""
 
 import logging
 import time
 from collections.abc import Callable
 
-Report = Callable[[str, int, int], None]
-"""Told a description, the steps done and the steps in all."""
+ProgressCallback = Callable[[str, int, int], None]
+"""Is called with a description of the work, the steps done and the steps in all."""
 
-_SECONDS_WATCHED = 2
+_SECONDS_MEASURED = 2
 
 logger = logging.getLogger(__name__)
 
 
-def silently(doing: str, done: int, total: int) -> None:
-    return
+def no_progress(description: str, done: int, total: int) -> None:
+    """Ignore a progress report."""
 
 
-class Forecast:
-    """Says once how long equal steps will take, from the first few. The very first warms caches, and is not timed."""
+class Eta:
+    """Logs once how long a run of equal steps will take. The first step warms caches, and is not timed."""
 
-    def __init__(self, doing: str, steps: int) -> None:
-        self._doing, self._steps = doing, steps
-        self._done, self._since, self._said = 0, 0.0, False
+    def __init__(self, description: str, steps: int) -> None:
+        self._description, self._steps = description, steps
+        self._done, self._since, self._logged = 0, 0.0, False
 
     def advance(self) -> None:
         self._done += 1
         if self._done == 1:
             self._since = time.monotonic()
-        elif not self._said and (elapsed := time.monotonic() - self._since) > _SECONDS_WATCHED:
-            self._said = True
-            logger.info("%s will take %s.", self._doing, roughly(elapsed / (self._done - 1) * self._steps))
+        elif not self._logged and (elapsed := time.monotonic() - self._since) > _SECONDS_MEASURED:
+            self._logged = True
+            logger.info("%s will take %s.", self._description, roughly(elapsed / (self._done - 1) * self._steps))
 
 
 def roughly(seconds: float) -> str:

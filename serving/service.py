@@ -9,25 +9,26 @@ from typing import TYPE_CHECKING
 
 from curvelens.models.errors import CurvelensError, NotFoundError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.batching import Watch, collect
-from curvelens.serving.engine import Engine
+from curvelens.serving.inference.engine import Engine
+from curvelens.serving.inference.scheduler import BatchObserver
+from curvelens.serving.malaria.diagnosis import Basis, diagnose
+from curvelens.serving.malaria.fields.pages import split_pages
+from curvelens.serving.malaria.fields.reader import FieldReader
+from curvelens.serving.malaria.results import Diagnosis, SmearOptions
 from curvelens.serving.settings import Settings
-from curvelens.serving.smears.diagnosis import Basis, diagnose
-from curvelens.serving.smears.pages import split_pages
-from curvelens.serving.smears.results import Diagnosis, SmearOptions
 from curvelens.serving.store.integrity import is_present
 
 if TYPE_CHECKING:
     from curvelens.serving.galleries.classes.classifying import Classes
     from curvelens.serving.galleries.galleries import Galleries
     from curvelens.serving.galleries.items import Items
-    from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
     from curvelens.serving.galleries.labels import Labels
     from curvelens.serving.galleries.search import Search
     from curvelens.serving.galleries.workspace import Workspace
-    from curvelens.serving.slides.files import SlideFiles
-    from curvelens.serving.slides.keeping import Slides
-    from curvelens.serving.slides.labs import Labs
+    from curvelens.serving.jobs.maintenance import BackgroundUpkeep
+    from curvelens.serving.malaria.labs.service import Labs
+    from curvelens.serving.malaria.slides.files import SlideFiles
+    from curvelens.serving.malaria.slides.service import Slides
     from curvelens.serving.store.database import Database
 
 logger = logging.getLogger(__name__)
@@ -39,8 +40,8 @@ class Service(Engine):
     While `serving`, a thread looks after the store.
     """
 
-    def __init__(self, settings: Settings, *, serving: bool = False, watch: Watch | None = None) -> None:
-        super().__init__(settings, serving=serving, watch=watch)
+    def __init__(self, settings: Settings, *, serving: bool = False, observer: BatchObserver | None = None) -> None:
+        super().__init__(settings, serving=serving, observer=observer)
         self._opened: Database | None = None
         self._space: Workspace | None = None
         self._serving = serving
@@ -63,24 +64,24 @@ class Service(Engine):
         """Read the fields of one slide, and keep nothing."""
         model = self.model(options.model)
         basis = self.labs.applied(options.lab, Basis.of(model)) if options.lab else Basis.of(model)
-        results = collect(self.batcher.submit(model.field_reader.read_all, split_pages(images), batch_size=1))
+        results = self.scheduler.run(model.part(FieldReader).readings, split_pages(images))
         return diagnose(results, basis, options.details)
 
     @cached_property
     def slides(self) -> Slides:
-        from curvelens.serving.slides.keeping import Slides
+        from curvelens.serving.malaria.slides.service import Slides
 
         return Slides(self, self.database(), self.labs)
 
     @cached_property
     def slide_files(self) -> SlideFiles:
-        from curvelens.serving.slides.files import SlideFiles
+        from curvelens.serving.malaria.slides.files import SlideFiles
 
         return SlideFiles(self.database())
 
     @cached_property
     def labs(self) -> Labs:
-        from curvelens.serving.slides.labs import Labs
+        from curvelens.serving.malaria.labs.service import Labs
 
         return Labs(self.database())
 
@@ -134,8 +135,8 @@ class Service(Engine):
             logger.error(error.message)
 
     def _workspace(self) -> Workspace:
-        from curvelens.serving.galleries.jobs.upkeep import BackgroundUpkeep
         from curvelens.serving.galleries.workspace import Workspace
+        from curvelens.serving.jobs.maintenance import BackgroundUpkeep
 
         with self._opening:
             database = self.database()

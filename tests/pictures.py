@@ -7,9 +7,9 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageDraw
 
-from curvelens.models.drawing.field import draw_field
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.smears.scoring import cut_cell
+from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.synthetic.field import draw_field
 
 
 def saved(image, kind="PNG", **options):

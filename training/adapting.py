@@ -11,7 +11,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import RecipeError
 from curvelens.models.images.decode import decode
 from curvelens.models.nets.extractor import DINO
-from curvelens.serving.slides.files import FIELDS_FILE
+from curvelens.serving.malaria.slides.files import FIELDS_FILE
 from curvelens.training.data.labelled import survey_classes
 from curvelens.training.inheritance import inherited_card, inherited_settings
 from curvelens.training.recipe import Recipe, with_defaults

@@ -1,6 +1,5 @@
 """The state of a run, in one file that a kill cannot tear."""
 
-import os
 import pickle
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -8,6 +7,7 @@ from typing import Any, TypedDict, cast
 import torch
 
 from curvelens.models.errors import DataError
+from curvelens.models.files import atomic_write
 
 Weights = dict[str, torch.Tensor]
 
@@ -22,12 +22,8 @@ class Checkpoint(TypedDict):
 
 
 def save(checkpoint: Checkpoint, path: Path) -> None:
-    draft = path.with_suffix(".draft")
-    with draft.open("wb") as file:
-        torch.save(checkpoint, file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    with atomic_write(path) as draft:
+        torch.save(checkpoint, draft)
 
 
 def load(path: Path) -> Checkpoint:

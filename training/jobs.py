@@ -12,7 +12,7 @@ import torch
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError, RecipeError
 from curvelens.models.nets.classifier import Classifier
-from curvelens.serving.slides.files import FIELDS_FILE
+from curvelens.serving.malaria.slides.files import FIELDS_FILE
 from curvelens.training.data.labelled import class_names, load_classes, survey_classes
 from curvelens.training.export.classifier import write_classifier, write_smear_reader
 from curvelens.training.export.corrected import write_corrected

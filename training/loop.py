@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 
-from curvelens.models.progress import Forecast, Report
+from curvelens.models.progress import Eta, ProgressCallback
 from curvelens.training import checkpoint, machine
 from curvelens.training.checkpoint import Checkpoint
 from curvelens.training.descent import Descent
@@ -44,7 +44,14 @@ class Task(Protocol):
 
 
 def fit(
-    task: Task, schedule: Schedule, path: Path, *, seed: int, device: torch.device, report: Report, warm: bool = False
+    task: Task,
+    schedule: Schedule,
+    path: Path,
+    *,
+    seed: int,
+    device: torch.device,
+    report: ProgressCallback,
+    warm: bool = False,
 ) -> None:
     """Train, or go on from the checkpoint at `path`. A `warm` model has been trained before, and may stay as it was.
 
@@ -56,7 +63,7 @@ def fit(
     batch_size = processes * max(1, min(schedule.batch_size, task.epoch_size) // processes)
     steps_per_epoch = max(1, task.epoch_size // batch_size)
     total = schedule.epochs * steps_per_epoch
-    forecast, saved_at = Forecast(f"Training the {path.stem}", total - state["step"]), time.monotonic()
+    forecast, saved_at = Eta(f"Training the {path.stem}", total - state["step"]), time.monotonic()
     with SummaryWriter(path.with_suffix(""), purge_step=state["step"]) if rank == 0 else nullcontext() as board:
         if board and warm and not state["step"]:
             _validate(task, state, board, {"epoch": 0}, keep=schedule.keep)

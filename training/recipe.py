@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.validation import describe
-from curvelens.serving.spreadsheets.reading import read_text
+from curvelens.serving.datasets.spreadsheets import read_text
 from curvelens.training.settings.classify import ClassifyRecipe
 from curvelens.training.settings.few_shot import FewShotRecipe, ZeroShotRecipe
 from curvelens.training.settings.reid import ReidRecipe

@@ -1,13 +1,12 @@
 """What a run draws on: the data folder's cache, its runs and its models."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from curvelens.models.bundle.backbones import Backbones
 from curvelens.models.bundle.catalogue import Catalogue
-from curvelens.models.bundle.folder import MANIFEST, Bundle
-from curvelens.models.progress import Report, silently
-from curvelens.serving.model import Model
+from curvelens.models.bundle.folder import Bundle
+from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.serving.inference.model import Model
 from curvelens.serving.settings import Settings
 from curvelens.training import machine
 from curvelens.training.data.cache import Cache
@@ -19,14 +18,12 @@ class Workbench:
     cache: Cache
 
     @classmethod
-    def open(cls, settings: Settings, report: Report = silently) -> Workbench:
+    def open(cls, settings: Settings, report: ProgressCallback = no_progress) -> Workbench:
         return cls(settings, Cache(settings.folder("cache"), machine.prepare(settings.device), report))
 
     def bundle(self, name: str) -> Bundle:
         """A known name wins over a folder."""
-        catalogue = Catalogue(self.settings.folder("models"))
-        is_folder = name not in catalogue.names() and Path(name, MANIFEST).exists()
-        return Bundle.open(Path(name)) if is_folder else catalogue.open(name)
+        return Catalogue(self.settings.folder("models")).find(name)
 
     def model(self, name: str) -> Model:
         return self.load(self.bundle(name))

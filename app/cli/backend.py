@@ -34,13 +34,13 @@ def choose_model(backend: Backend, model: str) -> str:
     """A known name wins over a folder. A server is never asked to open a path."""
     if not Path(model).is_dir():
         return model
-    from curvelens.models.bundle.folder import MANIFEST, Bundle
+    from curvelens.models.bundle.folder import MANIFEST
     from curvelens.serving.service import Service
 
     if not isinstance(backend, Service):
         return model
-    if model not in backend.catalogue.names():
-        return backend.use(Bundle.open(Path(model)))
+    if backend.catalogue.is_folder(model):
+        return backend.use(backend.catalogue.find(model))
     if Path(model, MANIFEST).exists():
         logger.warning("Using the installed model %s. For the folder of that name, write ./%s.", model, model)
     return model

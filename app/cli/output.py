@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.models.progress import Report, silently
-from curvelens.serving.spreadsheets.writing import Table, Value
+from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.serving.csv_export import Table, Value
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
-    from curvelens.models.bundle.manifest import Figure
+    from curvelens.models.bundle.manifest import Metric
 
 
 _IMAGES_PER_STEP = 1024
@@ -46,7 +46,7 @@ def printable(value: Value) -> str:
     return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
-def figure_table(figures: Iterable[Figure]) -> Table:
+def figure_table(figures: Iterable[Metric]) -> Table:
     return Table(("figure", "value", "95% low", "95% high"), [list(dict(figure).values()) for figure in figures])
 
 
@@ -65,10 +65,10 @@ def check_some_were_read(results: Sequence[object]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Report]:
+def progress() -> Iterator[ProgressCallback]:
     """A bar on the terminal. Tell it a description, the steps done and the steps in all."""
     if not sys.stderr.isatty():
-        yield silently
+        yield no_progress
         return
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn

@@ -10,13 +10,13 @@ from curvelens.app.cli.slide_folders import OVERLAY_SUFFIX
 from curvelens.models.images.decode import decode
 from curvelens.models.images.encode import encode
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.reports import wording
-from curvelens.serving.reports.pictures import FieldPhoto
-from curvelens.serving.reports.printable import render_report
-from curvelens.serving.reports.tables import cell_table
-from curvelens.serving.smears.pages import split_pages
-from curvelens.serving.smears.results import Diagnosis, FieldReading
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
+from curvelens.serving.malaria.fields.pages import split_pages
+from curvelens.serving.malaria.reports import wording
+from curvelens.serving.malaria.reports.pictures import FieldPhoto
+from curvelens.serving.malaria.reports.printable import render_report
+from curvelens.serving.malaria.reports.tables import cell_table
+from curvelens.serving.malaria.results import Diagnosis, FieldReading
 
 _DECODE_SIDE = 1200
 

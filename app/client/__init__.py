@@ -45,10 +45,11 @@ from curvelens.serving.galleries.results import (
     Spot,
     WholeItem,
 )
-from curvelens.serving.reports import wording
-from curvelens.serving.results import Classification, Embedding, Embeddings, Failure, ModelInfo, Models, Preview
-from curvelens.serving.slides.results import KeptFailure, KeptField, Lab, Slide, SlideEntry, SlideList
-from curvelens.serving.smears.results import Cell, CellPlace, Diagnosis, FieldReading, SlideDetails, SmearOptions
+from curvelens.serving.inference.results import Classification, Embedding, Embeddings, ModelInfo, Models, Preview
+from curvelens.serving.malaria.reports import wording
+from curvelens.serving.malaria.results import Cell, CellPlace, Diagnosis, FieldReading, SlideDetails, SmearOptions
+from curvelens.serving.malaria.slides.results import KeptFailure, KeptField, Lab, Slide, SlideEntry, SlideList
+from curvelens.serving.results import Failure
 
 __all__ = [
     "NONE_OF_THESE",

@@ -17,8 +17,8 @@ from pydantic_core import from_json
 
 from curvelens.models.errors import BusyError, CurvelensError, ImageError, InputError, ServerError
 from curvelens.models.images.sources import ImageSource, chunked
-from curvelens.models.progress import Report
-from curvelens.serving.addresses import is_loopback
+from curvelens.models.progress import ProgressCallback
+from curvelens.serving.api.addresses import is_loopback
 from curvelens.serving.results import Failure, Notice
 
 Image = str | os.PathLike[str] | bytes | ImageSource
@@ -89,7 +89,7 @@ class Connection:
             _name_as_sent(answer["results"], files)
         return _parsed(kind, answer)
 
-    def download(self, *path: object, file: IO[bytes], report: Report) -> None:
+    def download(self, *path: object, file: IO[bytes], report: ProgressCallback) -> None:
         with self._reaching(), self._http.stream("GET", _url(path), timeout=None) as response:
             if not response.is_success:
                 response.read()

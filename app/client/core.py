@@ -11,17 +11,17 @@ from curvelens.app.client.connection import Connection, Image, as_sources, given
 from curvelens.app.client.galleries import Galleries, Items, Labels
 from curvelens.app.client.search import Classes, Search
 from curvelens.app.client.slides import Labs, SlideFiles, Slides
-from curvelens.serving.results import (
+from curvelens.serving.inference.results import (
     Classification,
     Classifications,
     Embeddings,
-    Failure,
     ModelInfo,
     Models,
     Preview,
     Previews,
 )
-from curvelens.serving.smears.results import Diagnosis, SmearOptions
+from curvelens.serving.malaria.results import Diagnosis, SmearOptions
+from curvelens.serving.results import Failure
 
 
 class Client:

@@ -8,7 +8,7 @@ from typing import IO, Any
 from pydantic import BaseModel
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
-from curvelens.models.progress import Report, silently
+from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.galleries.fields import checked_name
 from curvelens.serving.galleries.options import (
     Caption,
@@ -79,19 +79,19 @@ class Galleries(GalleryCalls):
     def delete(self, name: str) -> None:
         self._connection.request("DELETE", "galleries", checked_name(name), timeout=None)
 
-    def reembed(self, name: str, model: str, report: Report = silently) -> Gallery:
+    def reembed(self, name: str, model: str, report: ProgressCallback = no_progress) -> Gallery:
         report("Embedding on the server", 0, 1)
         return self._ask(Gallery, "POST", name, "reembed", json={"model": model}, timeout=None)
 
-    def export_archive(self, name: str, file: IO[bytes], report: Report = silently) -> None:
+    def export_archive(self, name: str, file: IO[bytes], report: ProgressCallback = no_progress) -> None:
         self._connection.download("galleries", checked_name(name), "archive", file=file, report=report)
 
-    def import_archive(self, name: str | None, file: IO[bytes], report: Report = silently) -> Gallery:
+    def import_archive(self, name: str | None, file: IO[bytes], report: ProgressCallback = no_progress) -> Gallery:
         report("Importing on the server", 0, 1)
         content, query = _FromTheStart(file), {"name": name} if name else {}
         return self._connection.ask(Gallery, "POST", "galleries", content=content, params=query, timeout=None)
 
-    def finish_upkeep(self, name: str, report: Report = silently) -> None:
+    def finish_upkeep(self, name: str, report: ProgressCallback = no_progress) -> None:
         """A server builds its indexes in the background."""
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given
-from curvelens.serving.slides.results import Lab, LabList, NegativeSlides, Slide, SlideList
-from curvelens.serving.smears.results import Decision, SlideDetails, SmearOptions
+from curvelens.serving.malaria.results import Decision, SlideDetails, SmearOptions
+from curvelens.serving.malaria.slides.results import Lab, LabList, NegativeSlides, Slide, SlideList
 
 
 @dataclass(frozen=True)

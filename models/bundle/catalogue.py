@@ -24,6 +24,14 @@ class Catalogue:
     def open(self, name: str) -> Bundle:
         return Bundle.open(self._folder(name))
 
+    def find(self, name_or_folder: str) -> Bundle:
+        """Open a model by its name or, failing that, a bundle by its folder. Never pass it a name from a request."""
+        return Bundle.open(Path(name_or_folder)) if self.is_folder(name_or_folder) else self.open(name_or_folder)
+
+    def is_folder(self, name_or_folder: str) -> bool:
+        """Say whether this means a folder on disk. A known name wins over a folder of that name."""
+        return name_or_folder not in self._folders() and Path(name_or_folder).is_dir()
+
     def add(self, folder: Path, *, overwrite: bool = False) -> Bundle:
         """Copy a bundle in, under its folder's name."""
         bundle = Bundle.open(folder)

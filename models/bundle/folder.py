@@ -12,8 +12,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from curvelens.models.bundle.manifest import FORMAT_VERSION, Card, Figure, Manifest
+from curvelens.models.bundle.manifest import FORMAT_VERSION, Card, Manifest, Metric
 from curvelens.models.errors import BundleError
+from curvelens.models.files import atomic_write
 from curvelens.models.validation import describe
 
 MANIFEST = "manifest.json"
@@ -42,9 +43,8 @@ class Bundle:
 
     @cached_property
     def hash(self) -> str:
-        """The model's identity. It covers all that decides an answer, and not the card or the figures."""
-        decisive = self.manifest.model_dump(exclude={"card", "figures", "recipe", "format_version"}, exclude_none=True)
-        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+        """The model's identity, by which slides, labs and galleries know it."""
+        return self.manifest.identity()
 
     @cached_property
     def _manifest_file(self) -> Path:
@@ -68,21 +68,21 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write_manifest(folder: Path, manifest: Manifest) -> None:
-    draft = folder / f".{MANIFEST}"
-    draft.write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    draft.replace(folder / MANIFEST)
+def write_manifest(folder: Path, manifest: Manifest, *, defaults: bool = True) -> None:
+    """Write a manifest. A new one spells out its `defaults`, so that its meaning cannot change with them."""
+    with atomic_write(folder / MANIFEST) as draft:
+        draft.write_text(manifest.model_dump_json(indent=2, exclude_unset=not defaults) + "\n", encoding="utf-8")
 
 
-def record_figures(folder: Path, data: str, figures: tuple[Figure, ...]) -> None:
+def record_figures(folder: Path, data: str, figures: tuple[Metric, ...]) -> None:
     amend_manifest(folder, figures={data: figures})
 
 
-def amend_manifest(folder: Path, *, figures: dict[str, tuple[Figure, ...]], card: Card | None = None) -> None:
+def amend_manifest(folder: Path, *, figures: dict[str, tuple[Metric, ...]], card: Card | None = None) -> None:
     """Add figures, and replace the card. Neither changes the model's hash."""
     manifest = _read_manifest(folder)
     changes = {"figures": manifest.figures | figures, "card": card or manifest.card}
-    write_manifest(folder, manifest.model_copy(update=changes))
+    write_manifest(folder, manifest.model_copy(update=changes), defaults=False)
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:

@@ -1,22 +1,32 @@
 """`manifest.json`: everything about a model that its graphs do not say."""
 
+import hashlib
+import json
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from curvelens.models.geometry.kernels import Entry, Kernel, KernelName, Metric, Space, named_kernel
+from curvelens.models.geometry.kernels import Entry, Kernel, KernelName, SearchMetric, Space, named_kernel
 from curvelens.models.validation import Strict
 
 FORMAT_VERSION = 3
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+Role = Literal["encoder", "attributes", "detector", "cell_classifier"]
+"""What a graph is for. A `cell_classifier` scores the cells of fields, where the encoder alone should not."""
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class GraphFiles(Strict):
-    """One network. `reference` holds an input and what each graph gave for it at export."""
+class Graph(Strict):
+    """A network that has one file, and no reference answer."""
 
     float_graph: FileName
+
+
+class GraphFiles(Graph):
+    """The files of one network. `reference` holds an input, and what each graph gave for it at export."""
+
     int8_graph: FileName | None = None
     reference: FileName
 
@@ -28,8 +38,8 @@ class KernelParameters(Strict):
     alpha: PositiveFloat
 
 
-class Strangers(Strict):
-    """How far apart unrelated images lie, as a normal law on the kernel's `remoteness` that fits the near tail."""
+class ImpostorDistribution(Strict):
+    """A normal law on the log-distance between images of different people, fitted to its near tail."""
 
     centre: float
     spread: PositiveFloat
@@ -65,7 +75,6 @@ class SmearSettings(Strict):
     """
 
     finder: GraphFiles
-    encoder: GraphFiles | None = Field(None, description="Judges cells in fields, in place of the model's own encoder.")
     odds_scale: PositiveFloat
     odds_shift: float
     flag_threshold: Share
@@ -87,7 +96,7 @@ class Card(Strict):
     training_data: tuple[DataSource, ...] = ()
 
 
-class Figure(Strict):
+class Metric(Strict):
     """One measurement, with its 95% interval where it has one."""
 
     name: str
@@ -97,25 +106,57 @@ class Figure(Strict):
 
 
 class Manifest(Strict):
+    """A bundle's graphs by role, and their settings. Only one that embeds needs `space`, `kernel` and `metric`."""
+
     format_version: int = FORMAT_VERSION
     input_size: tuple[PositiveInt, PositiveInt]
     resize: Literal["stretch"] = "stretch"
-    space: Space
-    kernel: KernelName
+    space: Space = "euclidean"
+    kernel: KernelName = "euclidean"
     kernel_parameters: KernelParameters | None = None
-    metric: Metric
-    labels: tuple[str, ...]
-    encoder: GraphFiles | None = Field(description="None for a model that was trained on ready-made features.")
+    metric: SearchMetric = "l2"
+    labels: tuple[str, ...] = ()
+    encoder: GraphFiles | None = None
+    graphs: dict[Role, GraphFiles] = Field(default={}, description="The graphs that have no key of their own.")
     backbone: Backbone | None = None
     detail_from: PositiveInt | None = Field(None, description="The embedding's first column of colour and texture.")
     attributes: Attributes | None = None
     familiarity_threshold: Share | None = None
-    strangers: Strangers | None = None
+    strangers: ImpostorDistribution | None = None
     smear: SmearSettings | None = None
     card: Card = Card()
-    figures: dict[str, tuple[Figure, ...]] = Field(default={}, description="Keyed by the data that they were taken on.")
+    figures: dict[str, tuple[Metric, ...]] = Field(default={}, description="Keyed by the data that they were taken on.")
     recipe: dict[str, Any] = {}
     files: dict[FileName, str] = Field(description="The SHA-256 of each file.")
+
+    @model_validator(mode="after")
+    def _embeddings_have_a_geometry(self) -> Manifest:
+        if (self.encoder or self.attributes) and (missing := {"space", "kernel", "metric"} - self.model_fields_set):
+            raise ValueError(f"a model that embeds needs its {min(missing)}")
+        return self
+
+    def graph(self, role: Role) -> Graph | None:
+        """Find the graph that has a role, under `graphs` or under the key that formats 1 and 2 gave it."""
+        if role == "attributes" and self.attributes:
+            return Graph(float_graph=self.attributes.graph)
+        if role == "detector" and self.smear:
+            return self.smear.finder
+        return self.encoder if role == "encoder" else self.graphs.get(role)
+
+    def identity(self) -> str:
+        """Hash all that decides an answer, which leaves out the card, the figures and the recipe.
+
+        Only keys that the file holds are hashed, so a key that a later release adds changes no stored model's hash.
+        """
+        ignored = {"card", "figures", "recipe", "format_version"}
+        decisive = self.model_dump(exclude=ignored, exclude_unset=True, exclude_none=True)
+        if self.format_version < 3:  # Their hash covered defaults too, of which this is the only one.
+            decisive["resize"] = self.resize
+        return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def attribute_names(self) -> tuple[str, ...]:
+        return self.attributes.names if self.attributes else ()
 
     @property
     def is_uncalibrated(self) -> bool:

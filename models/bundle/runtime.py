@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.bundle.folder import Bundle
-from curvelens.models.bundle.manifest import GraphFiles
+from curvelens.models.bundle.manifest import Graph, GraphFiles
 from curvelens.models.errors import BundleError, DeviceError
 from curvelens.models.hardware import Device
 
@@ -98,8 +98,10 @@ class Session:
         return list(binding.copy_outputs_to_cpu())
 
 
-def open_session(bundle: Bundle, files: GraphFiles, device: Device = "auto") -> Session:
+def open_session(bundle: Bundle, files: Graph, device: Device = "auto") -> Session:
     """The fastest of a network's graphs that gives the reference answer on this machine."""
+    if not isinstance(files, GraphFiles):  # Such a graph cannot be checked, so it runs in the plainest way.
+        return Session(bundle.path(files.float_graph))
     with np.load(bundle.path(files.reference)) as archive:
         reference = dict(archive)
     if device == "cpu" or (device == "auto" and CUDA not in providers()):

@@ -20,7 +20,7 @@ KernelName = Literal[
 ]
 Entry = Literal["clip", "exp"]
 Mean = Literal["ball", "tangent"]
-Metric = Literal["l2", "ip"]
+SearchMetric = Literal["l2", "ip"]
 Space = Literal["sphere", "poincare", "euclidean"]
 
 
@@ -34,7 +34,7 @@ class Kernel(ABC):
     alpha: Any = 1.0
 
     space: ClassVar[Space] = "poincare"
-    metric: ClassVar[Metric] = "l2"
+    metric: ClassVar[SearchMetric] = "l2"
     positive_definite: ClassVar[bool] = True
 
     @abstractmethod
@@ -95,13 +95,13 @@ class Kernel(ABC):
         v, w = (self.restore(xp.astype(each, xp.float64)) for each in (queries, stored))
         return cast(Array, self.values(v, w))
 
-    def remoteness(self, scores: Array) -> Array:
+    def log_distance(self, scores: Array) -> Array:
         """Scores on a scale with no ends, on which a tail can be extended. Here, the logarithm of the distance."""
         xp = array_namespace(scores)
         return cast(Array, xp.log(-xp.log(xp.clip(scores, 1e-300, 1 - TINY))))
 
-    def score_at(self, remoteness: float) -> float:
-        return math.exp(-math.exp(remoteness))
+    def score_at(self, log_distance: float) -> float:
+        return math.exp(-math.exp(log_distance))
 
 
 class Rbf(Kernel):
@@ -128,7 +128,7 @@ class GeneralisedLaplace(Kernel):
 class Geodesic(Kernel):
     """exp(−ξd), with the ball's own distance d"""
 
-    metric: ClassVar[Metric] = "ip"
+    metric: ClassVar[SearchMetric] = "ip"
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * ball.distances(v, w, self.curvature))
@@ -146,16 +146,16 @@ class Geodesic(Kernel):
 class _Unexponentiated(Kernel):
     """A kernel whose own value serves as the logit. ξ is then only the softmax's sharpness."""
 
-    metric: ClassVar[Metric] = "ip"
+    metric: ClassVar[SearchMetric] = "ip"
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, self.xi * self.values(v, w))
 
-    def remoteness(self, scores: Array) -> Array:
+    def log_distance(self, scores: Array) -> Array:
         return cast(Array, -scores)
 
-    def score_at(self, remoteness: float) -> float:
-        return -remoteness
+    def score_at(self, log_distance: float) -> float:
+        return -log_distance
 
 
 class Tangent(_Unexponentiated):
@@ -223,12 +223,12 @@ class Cosine(_Flat, _Unexponentiated):
     def embed(self, v: Array) -> Array:
         return unit(v)
 
-    def remoteness(self, scores: Array) -> Array:
+    def log_distance(self, scores: Array) -> Array:
         xp = array_namespace(scores)
         return cast(Array, xp.log(xp.clip(1 - scores, min=TINY)))
 
-    def score_at(self, remoteness: float) -> float:
-        return 1 - math.exp(remoteness)
+    def score_at(self, log_distance: float) -> float:
+        return 1 - math.exp(log_distance)
 
 
 class Stereographic(Cosine):

@@ -4,6 +4,7 @@ import io
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageCms
 
 from curvelens.models.images import png
@@ -44,3 +45,8 @@ def _read_deep_png(data: bytes, frame: int) -> Image.Image:
     if samples.shape[2] % 2 == 0:
         image.putalpha(Image.fromarray(to_eight_bits(samples[..., -1], hot_pixels=False)))
     return image
+
+
+def is_grey(pixels: NDArray[np.uint8]) -> bool:
+    """Say whether the channels of RGB pixels differ by no more than compression would make them."""
+    return bool(np.ptp(pixels[::8, ::8], axis=-1).max() <= 4)

@@ -1,24 +1,16 @@
-"""Part of an image, as an image of its own."""
+"""Cropping an image to a box."""
 
 import math
 
-from curvelens.models.images.decode import decode
-from curvelens.models.images.encode import encode
-from curvelens.models.images.sources import ImageSource
+from PIL import Image
 
-_LONGEST_SIDE = 1024
+type Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the upright image."""
 
 
-def cropped(source: ImageSource, box: tuple[float, float, float, float]) -> ImageSource:
-    """`box` is left, top, right and bottom, as shares of the upright image. The cut is made when it is read."""
-
-    def cut() -> bytes:
-        image = decode(source.read()).image
-        left, top, right, bottom = (round(share * side, 6) for share, side in zip(box, 2 * image.size, strict=True))
-        part = image.crop(
-            (int(left), int(top), max(math.ceil(right), int(left) + 1), max(math.ceil(bottom), int(top) + 1))
-        )
-        part.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-        return encode(part, "png")
-
-    return ImageSource(source.name, source.size, cut)
+def crop(image: Image.Image, box: Box | None) -> Image.Image:
+    """Return the part of the image within the box, at least one pixel of it, or with no box the whole image."""
+    if box is None:
+        return image
+    left, top, right, bottom = (round(share * side, 6) for share, side in zip(box, 2 * image.size, strict=True))
+    return image.crop((int(left), int(top), max(math.ceil(right), int(left) + 1), max(math.ceil(bottom), int(top) + 1)))

@@ -32,7 +32,6 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
-_TINY_PIXELS = 256 * 256
 _SIGNATURES = (png.SIGNATURE, jpeg.SIGNATURE, b"GIF8", *TIFF_SIGNATURES)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
@@ -73,9 +72,12 @@ def decode(data: bytes, *, shorter_side: int | None = None, page: int = 0) -> Pi
 
 def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
     """Decode and stretch to `size` (height, width): the one way from a file to an encoder's input."""
-    height, width = size
-    image = decode(data, shorter_side=4 * max(size)).image
-    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=4))
+    return stretch(decode(data, shorter_side=4 * max(size)).image, size)
+
+
+def stretch(image: Image.Image, size: tuple[int, int]) -> Pixels:
+    """Resize to `size` (height, width), as training and serving both do."""
+    return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR, reducing_gap=4))
 
 
 def count_pages(data: bytes) -> int:
@@ -93,12 +95,18 @@ def count_pages(data: bytes) -> int:
         return 1
 
 
-def is_tiny(data: bytes) -> bool:
-    """Whether decoding it takes no more than a millisecond or so. A small file can hold a huge image."""
+def count_pixels(data: bytes) -> int:
+    """Count a picture's pixels from its header, since a small file can hold a huge image. Give 0 if unreadable."""
     try:
-        return math.prod(Image.open(io.BytesIO(data), formats=("PNG", "JPEG")).size) <= _TINY_PIXELS
+        if data.startswith(png.SIGNATURE):
+            return math.prod(png.size(data))
+        if data.startswith(TIFF_SIGNATURES):
+            from curvelens.models.images.tiff import reading
+
+            return reading.count_pixels(data)
+        return math.prod(Image.open(io.BytesIO(data), formats=FORMATS).size)
     except Exception:  # Decoding will say what is wrong.
-        return False
+        return 0
 
 
 def _decode(data: bytes, shorter_side: int | None, page: int) -> Picture:

@@ -1,10 +1,16 @@
 """What a PNG's chunks say, without decoding it."""
 
+import struct
 from collections.abc import Iterator
 
 SIGNATURE = b"\x89PNG"
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 _FIRST_CHUNK, _CHUNK_OVERHEAD, _BIT_DEPTH, _COLOUR_TYPE, _ALPHA_BIT = 8, 12, 24, 25, 4
+
+
+def size(data: bytes) -> tuple[int, int]:
+    """Give its width and height."""
+    return struct.unpack_from(">II", data, _FIRST_CHUNK + 8)
 
 
 def is_deep(data: bytes) -> bool:

@@ -4,12 +4,18 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from curvelens.models.errors import ImageError, NotFoundError
 from curvelens.models.images.limits import MAX_IMAGE_BYTES
 
 _SYSTEM_NAMES = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 _COMPANION_SUFFIXES = {".aae", ".csv", ".html", ".json", ".md", ".toml", ".tsv", ".txt", ".xlsx", ".xml", ".xmp"}
+
+
+class HasSize(Protocol):
+    @property
+    def size(self) -> int: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +63,9 @@ def readable(path: Path) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def chunked(sources: Iterable[ImageSource], count: int, size: int) -> Iterator[list[ImageSource]]:
-    """Runs of at most `count` images and `size` bytes. A larger image goes alone."""
-    chunk: list[ImageSource] = []
+def chunked[Image: HasSize](sources: Iterable[Image], count: int, size: int) -> Iterator[list[Image]]:
+    """Split into runs of at most `count` images and `size` bytes. A larger image goes alone."""
+    chunk: list[Image] = []
     filled = 0
     for source in sources:
         if chunk and (len(chunk) == count or filled + source.size > size):

@@ -13,6 +13,7 @@ from fastapi_offline import FastAPIOffline
 from curvelens.serving.api.admission import Admission
 from curvelens.serving.api.errors import EXPECTED, ErrorBody, LastResort, answer_error
 from curvelens.serving.api.guard import Guard
+from curvelens.serving.api.keys import Keys
 from curvelens.serving.api.logs import Observed, start_logging
 from curvelens.serving.api.metrics import count_batch
 from curvelens.serving.api.routes import (
@@ -28,7 +29,6 @@ from curvelens.serving.api.routes import (
     smears,
 )
 from curvelens.serving.api.routing import Shortcut
-from curvelens.serving.keys import Keys
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 
@@ -44,7 +44,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with Service(chosen, serving=True, watch=count_batch) as service:
+        with Service(chosen, serving=True, observer=count_batch) as service:
             for failure in service.models().unusable:
                 logger.warning(failure.error.message)
             app.state.service = service

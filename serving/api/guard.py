@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from curvelens.serving.addresses import is_loopback
+from curvelens.serving.api.addresses import is_loopback
 from curvelens.serving.api.errors import error_response
-from curvelens.serving.keys import Keys
+from curvelens.serving.api.keys import Keys
 
 HEALTH = ("/v2/health/live", "/v2/health/ready")
 _OPEN = (*HEALTH, "/docs", "/openapi.json")

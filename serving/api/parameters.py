@@ -6,7 +6,7 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from curvelens.serving.api.uploads import Upload, read_upload
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
 from curvelens.serving.service import Service
 
 

@@ -1,9 +1,7 @@
 """What every route does before its own work, and a short way through FastAPI for the routes that are called most."""
 
-import asyncio
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -36,10 +34,6 @@ def lean[Endpoint: Callable[..., Any]](endpoint: Endpoint) -> Endpoint:
     """
     _LEAN.add(endpoint)
     return endpoint
-
-
-async def collected[Result](futures: Sequence[Future[Sequence[Result]]]) -> list[Result]:
-    return [result for future in futures for result in await asyncio.wrap_future(future)]
 
 
 class Route(APIRoute):

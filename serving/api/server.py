@@ -17,11 +17,11 @@ from fastapi import FastAPI
 from uvicorn.supervisors import Multiprocess
 
 from curvelens.models.errors import ServerError
-from curvelens.serving.addresses import check_port, local_url
+from curvelens.serving.api.addresses import check_port, local_url
 from curvelens.serving.api.app import create_app
+from curvelens.serving.api.keys import Keys, key_file
 from curvelens.serving.api.logs import start_logging
-from curvelens.serving.engine import Engine
-from curvelens.serving.keys import Keys, key_file
+from curvelens.serving.inference.engine import Engine
 from curvelens.serving.settings import Settings
 
 SECONDS_TO_DRAIN = 60

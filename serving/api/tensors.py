@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from curvelens.models.bundle.runtime import Outputs
 from curvelens.models.errors import InputError, LimitError
+from curvelens.models.images.decode import Pixels
 from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.validation import describe
@@ -42,7 +43,7 @@ class InferenceRequest(BaseModel):
 
 def read_request(
     body: bytes, json_length: str | None, size: tuple[int, int]
-) -> tuple[InferenceRequest, list[ImageSource]]:
+) -> tuple[InferenceRequest, Sequence[ImageSource | Pixels]]:
     if json_length is not None and not (json_length.isascii() and json_length.isdigit() and len(json_length) < 12):
         raise InputError(f"{JSON_LENGTH} is not a number.")
     length = int(json_length or len(body))
@@ -55,8 +56,9 @@ def read_request(
         raise (LimitError if count else InputError)(f"A request holds from 1 to {MAX_IMAGES_PER_REQUEST:,} images.")
     if given.data is None and given.parameters.get("binary_data_size") != len(raw):
         raise InputError(f"The input needs `data`, or a binary_data_size of the {len(raw):,} bytes that came.")
-    contents = _pixels(given, raw, size) if given.name == "pixels" else _files(given, raw)
-    return request, [ImageSource.from_bytes(content, f"image {at}") for at, content in enumerate(contents, 1)]
+    if given.name == "pixels":
+        return request, _pixels(given, raw, size)
+    return request, [ImageSource.from_bytes(file, f"image {at}") for at, file in enumerate(_files(given, raw), 1)]
 
 
 def write_answer(model: str, request: InferenceRequest, outputs: Outputs) -> tuple[bytes, Mapping[str, str]]:
@@ -78,7 +80,7 @@ def write_answer(model: str, request: InferenceRequest, outputs: Outputs) -> tup
     return b"".join([head, *raw]), {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(head))}
 
 
-def _pixels(given: Input, raw: bytes, size: tuple[int, int]) -> list[bytes]:
+def _pixels(given: Input, raw: bytes, size: tuple[int, int]) -> list[Pixels]:
     if given.datatype != "UINT8" or given.shape[1:] != [*size, 3]:
         raise InputError(f"`pixels` must be UINT8, of shape [N, {size[0]}, {size[1]}, 3].")
     if given.data is not None:
@@ -88,8 +90,7 @@ def _pixels(given: Input, raw: bytes, size: tuple[int, int]) -> list[bytes]:
             raise InputError("`pixels` must be whole numbers from 0 to 255.") from error
     if len(raw) != math.prod(given.shape):
         raise InputError(f"`pixels` has {len(raw):,} numbers, and its shape needs {math.prod(given.shape):,}.")
-    step = len(raw) // given.shape[0]
-    return [raw[start : start + step] for start in range(0, len(raw), step)]
+    return list(np.frombuffer(raw, np.uint8).reshape(given.shape))
 
 
 def _files(given: Input, raw: bytes) -> list[bytes]:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
 from curvelens.serving.datasets.lookup import composed
+from curvelens.serving.datasets.spreadsheets import Row, parse_table
 from curvelens.serving.datasets.totals import is_mean, is_total
-from curvelens.serving.spreadsheets.reading import Row, parse_table
 
 _CLASS = "class"
 _ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}

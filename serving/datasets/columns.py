@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePath
 
 from curvelens.models.errors import DataError
+from curvelens.serving.datasets.spreadsheets import Row, parse_table
 from curvelens.serving.datasets.totals import without_totals
-from curvelens.serving.spreadsheets.reading import Row, parse_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 

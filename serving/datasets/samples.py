@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from curvelens.serving.datasets.file_names import Camera, Split
-from curvelens.serving.spreadsheets.reading import Row
+from curvelens.serving.datasets.spreadsheets import Row
 
 
 @dataclass(frozen=True, slots=True)

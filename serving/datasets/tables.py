@@ -12,7 +12,7 @@ from curvelens.serving.datasets.file_names import Split, market_name, read_camer
 from curvelens.serving.datasets.layout import Place, read_layout, some
 from curvelens.serving.datasets.lookup import Finder, composed, written_path
 from curvelens.serving.datasets.samples import Dataset, Sample
-from curvelens.serving.spreadsheets.reading import Row
+from curvelens.serving.datasets.spreadsheets import Row
 
 type _Listing[File] = list[tuple[Row, File | None]]
 

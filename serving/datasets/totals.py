@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from curvelens.serving.spreadsheets.reading import Row
+from curvelens.serving.datasets.spreadsheets import Row
 
 _WORD = re.compile(
     r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt|count|(?P<mean>mean|average|avg|"

@@ -8,17 +8,17 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError
-from curvelens.models.progress import Report, silently
+from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.serving.galleries import archive
 from curvelens.serving.galleries.fields import checked_name
 from curvelens.serving.galleries.index.plan import index_status
-from curvelens.serving.galleries.jobs import archive
-from curvelens.serving.galleries.jobs.reembedding import reembed
-from curvelens.serving.galleries.jobs.upkeep import Upkeep
 from curvelens.serving.galleries.options import GallerySettings
+from curvelens.serving.galleries.reembedding import reembed
 from curvelens.serving.galleries.results import Calibration, Gallery, GalleryList
 from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.galleries.storage.rows import find_gallery, gallery_named
 from curvelens.serving.galleries.workspace import Workspace
+from curvelens.serving.jobs.maintenance import Upkeep
 from curvelens.serving.store.tables import GalleryRow
 
 
@@ -64,18 +64,18 @@ class Galleries:
         self._workspace.forget(name)
         lifetime.erase(self._workspace.database, gallery)
 
-    def reembed(self, name: str, model: str, report: Report = silently) -> Gallery:
+    def reembed(self, name: str, model: str, report: ProgressCallback = no_progress) -> Gallery:
         reembed(self._workspace, name, self._workspace.engine.model(model), report)
         return self.get(name)
 
-    def export_archive(self, name: str, file: IO[bytes], report: Report = silently) -> None:
+    def export_archive(self, name: str, file: IO[bytes], report: ProgressCallback = no_progress) -> None:
         archive.write(self._workspace.database, name, file, report)
 
-    def import_archive(self, name: str | None, file: IO[bytes], report: Report = silently) -> Gallery:
+    def import_archive(self, name: str | None, file: IO[bytes], report: ProgressCallback = no_progress) -> Gallery:
         """With no name, it takes the one in the archive."""
         return self.get(archive.restore(self._workspace, name, file, report))
 
-    def finish_upkeep(self, name: str, report: Report = silently) -> None:
+    def finish_upkeep(self, name: str, report: ProgressCallback = no_progress) -> None:
         """Do now what a server does in the background."""
         self._workspace.redecode(name, report)
         Upkeep(self._workspace, report).attend(name)

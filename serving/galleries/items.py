@@ -16,7 +16,7 @@ from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeI
 from curvelens.serving.galleries.storage import rows, writes
 from curvelens.serving.galleries.storage.writes import NewItem
 from curvelens.serving.galleries.workspace import Workspace
-from curvelens.serving.previews import thumbnail
+from curvelens.serving.inference.previews import THUMBNAIL
 from curvelens.serving.results import Failure
 from curvelens.serving.store.tables import ItemRow, OriginalRow
 
@@ -69,7 +69,7 @@ class Items:
             raise InputError("Each class needs a label of its own.")
         with self._workspace.database.erasing() as session:
             model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
-            vectors = model.place_attributes([each.attributes for each in classes])
+            vectors = model.attribute_encoder.embed([each.attributes for each in classes])
             new = [
                 NewItem.of_description(each, rows.as_bytes(vector))
                 for each, vector in zip(classes, vectors, strict=True)
@@ -81,7 +81,7 @@ class Items:
             return additions
 
     def attribute_names(self, name: str) -> list[str]:
-        return list(self._workspace.gallery_and_model(name)[1].attribute_names)
+        return list(self._workspace.gallery_and_model(name)[1].manifest.attribute_names)
 
     def get(self, name: str, item: str) -> WholeItem:
         self._workspace.redecode(name)
@@ -133,4 +133,4 @@ class Items:
             return content
 
     def thumbnail(self, name: str, item: str) -> bytes:
-        return thumbnail(self.original(name, item))
+        return self._workspace.engine.scheduler.run_one(THUMBNAIL, ImageSource.from_bytes(self.original(name, item)))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from curvelens.models.errors import ImageError, InputError, LimitError
-from curvelens.models.images.crop import cropped
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries import disc
 from curvelens.serving.galleries.answers import in_place, named_warnings, readable_ones
@@ -17,7 +16,7 @@ from curvelens.serving.galleries.options import MOST_HITS, MOST_HITS_IN_ALL, Ima
 from curvelens.serving.galleries.results import Comparison, Disc, Hit, Hits, Searches
 from curvelens.serving.galleries.storage.rows import Vectors, existing_keys, fitting, read_fields, read_vectors
 from curvelens.serving.galleries.workspace import View, Workspace
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
 
 _HITS_PER_LABEL = 5
@@ -28,8 +27,7 @@ class Search:
     _workspace: Workspace
 
     def by_images(self, name: str, images: Sequence[ImageSource], options: ImageSearch) -> Searches:
-        queries = [cropped(image, options.crop) for image in images] if options.crop else images
-        with self._workspace.view_with(name, queries) as (view, embedded):
+        with self._workspace.view_with(name, images, options.crop) as (view, embedded):
             searches = self._search(view, *readable_ones(images, embedded), options)
         found = [each for each in searches.results if isinstance(each, Hits)]
         if options.combine:

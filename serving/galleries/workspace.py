@@ -14,16 +14,17 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import InputError, NotFoundError, StoreError
+from curvelens.models.images.crop import Box
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.progress import Report, silently
-from curvelens.serving.engine import Engine
+from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.galleries.index.cache import Cache
-from curvelens.serving.galleries.jobs.redecoding import Redecoder, is_outdated
 from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence, on_unseen_cameras
+from curvelens.serving.galleries.redecoding import Redecoder, is_outdated
 from curvelens.serving.galleries.results import Calibration
 from curvelens.serving.galleries.storage.bundles import GalleryModels
 from curvelens.serving.galleries.storage.rows import Vectors, current_gallery, gallery_named
-from curvelens.serving.model import Model
+from curvelens.serving.inference.engine import Engine
+from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow
@@ -67,7 +68,7 @@ class Workspace:
         with self.database.reading() as session:
             return (gallery := gallery_named(session, name)), self.models.of(session, gallery)
 
-    def redecode(self, name: str, report: Report = silently) -> None:
+    def redecode(self, name: str, report: ProgressCallback = no_progress) -> None:
         """Bring the vectors that an older decoder made up to date. One thread does it, and the others wait."""
         with self.database.reading() as session:
             outdated = is_outdated(gallery_named(session, name))
@@ -115,11 +116,13 @@ class Workspace:
             self._keep(gallery, evidence)
 
     @contextmanager
-    def view_with(self, name: str, images: Sequence[ImageSource]) -> Iterator[tuple[View, list[Vectors | Failure]]]:
+    def view_with(
+        self, name: str, images: Sequence[ImageSource], box: Box | None = None
+    ) -> Iterator[tuple[View, list[Vectors | Failure]]]:
         """A view, and the images as its model sees them. They are embedded before the view takes its turn."""
         while True:
             _, model = self.gallery_and_model(name)
-            embedded = self.engine.vectors(model, images)
+            embedded = self.engine.vectors(model, images, box)
             with self.view(name, queries=len(images)) as view:
                 if view.gallery.model_hash == model.bundle.hash:  # Or it was re-embedded meanwhile.
                     yield view, embedded

@@ -1,6 +1,5 @@
 """A backup is a store of its own in one SQLite file, with the added models. It restores into either kind of store."""
 
-import os
 import shutil
 import tempfile
 from contextlib import closing
@@ -12,7 +11,8 @@ from sqlalchemy.orm import Session
 from curvelens.models.bundle.catalogue import Catalogue
 from curvelens.models.bundle.folder import MANIFEST
 from curvelens.models.errors import ConflictError, InputError, NotFoundError
-from curvelens.models.progress import Report
+from curvelens.models.files import atomic_write
+from curvelens.models.progress import ProgressCallback
 from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.integrity import DamagedStoreError
@@ -29,7 +29,7 @@ _WITH_FILES = {"fields", "indexes", "model_files", "originals"}
 _FILES_AT_ONCE, _ROWS_AT_ONCE = 16, 2_000
 
 
-def write_backup(database: Database, catalogue: Catalogue, file: Path, report: Report) -> None:
+def write_backup(database: Database, catalogue: Catalogue, file: Path, report: ProgressCallback) -> None:
     """Of one moment, whatever is written meanwhile. The file appears whole or not at all.
 
     Rows are copied and not pages, so nothing that was erased comes along.
@@ -38,22 +38,19 @@ def write_backup(database: Database, catalogue: Catalogue, file: Path, report: R
         raise ConflictError(f"{file} exists. Name a new file.")
     if not file.absolute().parent.is_dir():
         raise NotFoundError(f"The folder {file.parent} does not exist.")
-    with tempfile.TemporaryDirectory(dir=file.absolute().parent, prefix=".") as scratch:
-        draft = Path(scratch, "backup")
-        with closing(Database(draft)) as backup:
-            with database.reading() as source, backup.writing() as target:
-                _copy(source, target, report)
-                _back_up_models(catalogue, target)
-                nameless = target.scalars(sa.select(GalleryRow).where(GalleryRow.name.is_(None))).all()
-            for gallery in nameless:  # It was being erased, or not yet imported.
-                lifetime.erase(backup, gallery)
-            backup.finish_erasing()
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
-        draft.rename(file)
+    with atomic_write(file) as draft, closing(Database(draft)) as backup:
+        with database.reading() as source, backup.writing() as target:
+            _copy(source, target, report)
+            _back_up_models(catalogue, target)
+            nameless = target.scalars(sa.select(GalleryRow).where(GalleryRow.name.is_(None))).all()
+        for gallery in nameless:  # It was being erased, or not yet imported.
+            lifetime.erase(backup, gallery)
+        backup.finish_erasing()
 
 
-def restore_backup(database: Database, catalogue: Catalogue, file: Path, scratch: Path, report: Report) -> None:
+def restore_backup(
+    database: Database, catalogue: Catalogue, file: Path, scratch: Path, report: ProgressCallback
+) -> None:
     """Into an empty store, in one transaction."""
     with (
         tempfile.TemporaryDirectory(dir=scratch) as folder,
@@ -82,7 +79,7 @@ def _opened(copy: Path, file: Path) -> Database:
     raise InputError(f"{file} is damaged, cut off, or no backup of curvelens. Nothing was restored.")
 
 
-def _copy(source: Session, target: Session, report: Report) -> None:
+def _copy(source: Session, target: Session, report: ProgressCallback) -> None:
     for done, table in enumerate(tables := Base.metadata.sorted_tables):
         report(f"Copying {table.name}", done, len(tables))
         size = _FILES_AT_ONCE if table.name in _WITH_FILES else _ROWS_AT_ONCE

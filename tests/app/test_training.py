@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from curvelens.models.bundle.folder import Bundle
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
+from curvelens.serving.malaria.fields.reader import FieldReader
 from tests.pictures import drawn, field, write_classes, write_slide
 from tests.processes import COMMAND, curvelens, wait_until
 
@@ -49,7 +50,7 @@ def test_the_malaria_recipe_makes_a_bundle_that_reads_fields(tmp_path):
 
     short = ("--epochs", 15, "--set", "smear.finder.epochs=20", "--set", "smear.finder.batch_size=8")
     curvelens("train", "malaria", "--data", data, "--out", tmp_path / "ours", *short, "--home", tmp_path / "home")
-    reading = Model(Bundle.open(tmp_path / "ours")).field_reader.read(field(3, 8)).reading
+    reading = Model(Bundle.open(tmp_path / "ours")).part(FieldReader).read(field(3, 8)).reading
     assert abs(len(reading.cells) / len(drawn(3, 8).circles) - 1) < 0.15
     scored = curvelens("evaluate", tmp_path / "ours", "--data", data / "fields" / "lab", "--split", "val", "--json")
     assert json.loads(scored.stdout)["figures"][0]["value"] > 0.85

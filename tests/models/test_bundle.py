@@ -7,6 +7,7 @@ import pytest
 
 from curvelens.models.bundle.catalogue import BUILT_IN, Catalogue
 from curvelens.models.bundle.folder import MANIFEST, Bundle, file_hash, record_figures, staged
+from curvelens.models.bundle.manifest import Manifest
 from curvelens.models.bundle.runtime import CUDA, open_session
 from curvelens.models.errors import BundleError, DeviceError, NotFoundError
 from curvelens.models.hardware import available_cores
@@ -29,7 +30,7 @@ def edit_manifest(folder, change):
         (lambda folder: (folder / "encoder.onnx").write_bytes(b"x"), "copy is damaged: encoder.onnx"),
         (lambda folder: (folder / "finder.onnx").unlink(), "finder.onnx is missing"),
         (lambda folder: (folder / MANIFEST).write_text("{"), "not valid JSON"),
-        (lambda folder: edit_manifest(folder, lambda manifest: manifest.pop("labels")), "labels"),
+        (lambda folder: edit_manifest(folder, lambda manifest: manifest.pop("kernel")), "kernel"),
         (lambda folder: edit_manifest(folder, lambda manifest: manifest.update(format_version=99)), "Upgrade"),
         (lambda folder: edit_manifest(folder, lambda manifest: manifest["files"].update({"../x": ""})), "files"),
     ],
@@ -92,3 +93,25 @@ def test_overwriting_never_deletes_a_users_file(copy):
 def test_a_containers_quota_limits_the_cores(tmp_path):
     (tmp_path / "cpu.max").write_text("50000 100000")
     assert available_cores(tmp_path / "cpu.max") == 1
+
+
+def test_a_key_that_a_later_release_adds_changes_no_hash():
+    class Later(Manifest):
+        novelty: int = 7
+
+    for manifest in BUILT_IN.glob(f"*/{MANIFEST}"):
+        assert Later.model_validate_json(manifest.read_text()).identity() == Bundle.open(manifest.parent).hash
+
+
+def test_a_bundle_may_hold_a_detector_alone(copy):
+    def keep_the_detector(manifest):
+        kept = {key: manifest[key] for key in ("input_size", "files")} | {
+            "graphs": {"detector": manifest["smear"]["finder"]}
+        }
+        manifest.clear()
+        manifest.update(kept)
+
+    edit_manifest(copy, keep_the_detector)
+    bundle = Bundle.open(copy)
+    session = open_session(bundle, bundle.manifest.graph("detector"), "cpu")
+    assert session.run(np.zeros((1, 32, 32, 3), np.uint8))["maps"].shape[0] == 1

@@ -11,11 +11,11 @@ from importlib import metadata
 from pathlib import Path
 
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.options import Caption, GallerySettings, ImageCaptions, ImageSearch, ItemPaging
+from curvelens.serving.malaria.results import SmearOptions
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.serving.smears.results import SmearOptions
 from curvelens.serving.store.backup import write_backup
 from tests.bundles import tiny_bundle
 from tests.people import as_items, crop
@@ -61,7 +61,7 @@ def main():
             seen = {"gallery": gallery_as_seen(service, "g"), "slides": slides_as_seen(service)}
             with (folder / "gallery.zip").open("wb") as archive:
                 service.galleries.export_archive("g", archive)
-            write_backup(service.database(), service.catalogue, folder / "backup", silently)
+            write_backup(service.database(), service.catalogue, folder / "backup", no_progress)
         shutil.copyfile(service.settings.store, folder / "curvelens.sqlite")
     (folder / "seen.json").write_text(json.dumps(seen, indent=1) + "\n")
 

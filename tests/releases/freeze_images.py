@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.options import ImageCaptions
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
@@ -49,7 +49,7 @@ def main(folder):
             service.galleries.calibration("g")
             with (folder / "gallery.zip").open("wb") as archive:
                 service.galleries.export_archive("g", archive)
-            write_backup(service.database(), service.catalogue, folder / "backup", silently)
+            write_backup(service.database(), service.catalogue, folder / "backup", no_progress)
         shutil.copyfile(service.settings.store, folder / "curvelens.sqlite")
 
 

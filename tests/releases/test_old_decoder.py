@@ -10,11 +10,11 @@ import pytest
 from sqlalchemy import insert, select
 
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.progress import silently
-from curvelens.serving.engine import Engine
+from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.index.compressed import CompressedIndex, train_quantiser
 from curvelens.serving.galleries.options import ImageSearch, ItemPaging
 from curvelens.serving.galleries.storage.rows import as_matrix
+from curvelens.serving.inference.engine import Engine
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.serving.store.backup import restore_backup
@@ -76,7 +76,7 @@ def test_a_store_is_updated_before_its_first_answer(old):
 @pytest.mark.parametrize("form", ["backup", "archive", "archive exported again"])
 def test_a_backup_and_an_archive_are_updated(form, either_store, service, old, tmp_path):
     if form == "backup":
-        restore_backup(service.database(), service.catalogue, FROZEN / "backup", tmp_path, silently)
+        restore_backup(service.database(), service.catalogue, FROZEN / "backup", tmp_path, no_progress)
     else:
         archive = io.BytesIO((FROZEN / "gallery.zip").read_bytes())
         if form != "archive":
@@ -97,7 +97,7 @@ def test_only_suspect_images_are_embedded_and_only_once(old, service, embedded):
 
 
 def test_it_goes_on_after_an_interruption_while_others_work_at_it(old, embedded, monkeypatch):
-    monkeypatch.setattr("curvelens.serving.galleries.jobs.redecoding._HEADS_AT_ONCE", 2)
+    monkeypatch.setattr("curvelens.serving.galleries.redecoding._HEADS_AT_ONCE", 2)
     before, circle = stored(old, VectorRow.vector), stored(old, OriginalRow.content)["circle"]
 
     def interrupt(doing, done, total):

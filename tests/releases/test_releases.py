@@ -11,12 +11,12 @@ from alembic.config import Config
 
 from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.options import ImageCaptions
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
+from curvelens.serving.malaria.results import SmearOptions
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.serving.smears.results import SmearOptions
 from curvelens.serving.store.backup import restore_backup
 from tests.people import crop
 from tests.pictures import field
@@ -52,7 +52,7 @@ def test_a_store_of_revision_1_keeps_its_slides_and_takes_galleries(service, tmp
 )
 def test_all_that_a_release_stored_opens_whole(release, either_store, service, tmp_path):
     frozen, seen = release.parent, json.loads(release.read_text())
-    restore_backup(service.database(), service.catalogue, frozen / "backup", tmp_path, silently)
+    restore_backup(service.database(), service.catalogue, frozen / "backup", tmp_path, no_progress)
     with (frozen / "gallery.zip").open("rb") as archive:
         service.galleries.import_archive("imported", archive)
     assert gallery_as_seen(service, "g") == gallery_as_seen(service, "imported") == seen["gallery"]

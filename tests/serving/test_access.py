@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from curvelens.app.client import Client, ImageCaptions, RequestError, SmearOptions
-from curvelens.serving.keys import Keys
+from curvelens.serving.api.keys import Keys
 from curvelens.serving.settings import Settings
 from tests.people import crop
 from tests.pictures import cell, field

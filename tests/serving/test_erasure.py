@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from sqlalchemy import delete, select, update
 
 from curvelens.models.errors import StoreError
-from curvelens.models.progress import silently
-from curvelens.serving.checkup import check_up
+from curvelens.models.progress import no_progress
+from curvelens.serving.doctor import check_up
 from curvelens.serving.galleries.options import VectorItem
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
@@ -170,7 +170,7 @@ def test_the_remnants_of_an_earlier_release_are_in_no_backup_and_a_server_remove
         session.connection().exec_driver_sql("PRAGMA user_version = 0")
     database.close()
     assert on_disk(folder)
-    write_backup(database, service.catalogue, tmp_path / "backup", silently)
+    write_backup(database, service.catalogue, tmp_path / "backup", no_progress)
     assert not words((tmp_path / "backup").read_bytes())
     with Service(service.settings, serving=True):
         wait_until(lambda: not database.owes_vacuum())
@@ -181,7 +181,7 @@ def test_a_gallery_whose_erasure_was_cut_off_is_in_no_backup(service, tmp_path):
     enrol(service, 2)
     with service.database().writing() as session:
         session.execute(update(GalleryRow).values(name=None))
-    write_backup(service.database(), service.catalogue, tmp_path / "backup", silently)
+    write_backup(service.database(), service.catalogue, tmp_path / "backup", no_progress)
     assert not words((tmp_path / "backup").read_bytes())
 
 

@@ -14,7 +14,7 @@ import psutil
 
 from curvelens.app.client import Client, GallerySettings, ImageCaptions, ImageSearch, ItemPaging, SmearOptions
 from curvelens.serving.api.bodies import MOST_BODY_BYTES
-from curvelens.serving.checkup import check_up
+from curvelens.serving.doctor import check_up
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.bundles import tiny_bundle

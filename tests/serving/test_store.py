@@ -17,7 +17,7 @@ from sqlalchemy import func, select
 
 from curvelens.app.cli.commands import operate
 from curvelens.models.errors import CurvelensError, InputError, NotFoundError, StoreError
-from curvelens.serving import checkup
+from curvelens.serving import doctor as checkup
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.serving.store import database as databases

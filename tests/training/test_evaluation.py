@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from curvelens.serving.results import Classification, Failure, Notice
-from curvelens.serving.smears.results import Cell, FieldReading
+from curvelens.serving.inference.results import Classification
+from curvelens.serving.malaria.results import Cell, FieldReading
+from curvelens.serving.results import Failure, Notice
 from curvelens.training.data.examples import Example
 from curvelens.training.evaluation.classification import evaluate_classes
 from curvelens.training.evaluation.intervals import share

@@ -9,7 +9,7 @@ import torch
 from curvelens.app.client import Client
 from curvelens.models.errors import BundleError, RecipeError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
 from curvelens.training import adapting
 from curvelens.training.export.borrowing import find_loan
 from curvelens.training.recipe import load_recipe
@@ -73,7 +73,9 @@ def test_people_start_from_the_built_in_model_and_may_come_in_a_table(tmp_path, 
     (folder / "people.csv").write_text("\n".join(["File;Person;Camera", *rows]))
     run, bundle = trained(bench, "reid", folder / "people.csv", "schedule.epochs=1")
     assert (run.recipe.start_from, run.recipe.model.frozen) == ("reid", True)
-    ours, theirs = (np.array(Model(each).vectors([crop(20), crop(21)])) for each in (bundle, bench.bundle("reid")))
+    ours, theirs = (
+        np.array(Model(each).encoder.vectors([crop(20), crop(21)])) for each in (bundle, bench.bundle("reid"))
+    )
     assert ours.shape == theirs.shape
     assert "Research only" in json.dumps(bundle.manifest.card.model_dump())
     assert any(title.endswith("beside its parent") for title in bundle.manifest.figures)
@@ -114,7 +116,7 @@ def test_a_kernel_student_learns_its_teachers_labels_from_unlabelled_images(tmp_
     settings = ("teacher.model=malaria", "schedule.batch_size=16", "schedule.epochs=25", *small)
     _, bundle = trained(bench, "distil", folder, *settings)
     unseen = [ImageSource.from_bytes(cell(30 + place // 2, infected=bool(place % 2))) for place in range(20)]
-    labels = [each.label for each in Model(bundle).classify(unseen)]
+    labels = [each.label for each in Model(bundle).classifier.classify(unseen)]
     assert bundle.manifest.space == "poincare"
     assert np.mean(np.array(labels) == ["uninfected", "parasitized"] * 10) >= 0.8
 

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from curvelens.models.errors import DownloadError
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 from curvelens.training.public import fetching
 from curvelens.training.public.catalogue import SETS
 from tests.pictures import write_classes
@@ -68,10 +68,10 @@ def cifar(publisher):
 def test_a_broken_download_goes_on_and_ends_as_class_folders(publisher, cifar, tmp_path):
     publisher.most = 1001
     with pytest.raises(DownloadError, match="again"):
-        fetching.fetch(cifar, tmp_path / "cifar10", publisher.url, silently)
+        fetching.fetch(cifar, tmp_path / "cifar10", publisher.url, no_progress)
     assert not (tmp_path / "cifar10").exists()
     publisher.most = None
-    fetching.fetch(cifar, tmp_path / "cifar10", publisher.url, silently)
+    fetching.fetch(cifar, tmp_path / "cifar10", publisher.url, no_progress)
     assert publisher.starts == [0, 1000, 2000, 3000, 4000]
     assert [path.name for path in tmp_path.iterdir()] == ["cifar10"]
     image = Image.open(tmp_path / "cifar10" / "train" / "dog" / "data_batch_1_00002.png")
@@ -80,16 +80,16 @@ def test_a_broken_download_goes_on_and_ends_as_class_folders(publisher, cifar, t
 
 def test_a_file_that_is_not_the_publishers_is_refused(publisher, cifar, tmp_path):
     with pytest.raises(DownloadError, match="checksum"):
-        fetching.fetch(SETS["cifar10"], tmp_path / "cifar10", publisher.url, silently)
+        fetching.fetch(SETS["cifar10"], tmp_path / "cifar10", publisher.url, no_progress)
     publisher.files["cell_images.zip"] = b"<html>Sign in</html>"
     with pytest.raises(DownloadError, match="not as it was published"):
-        fetching.fetch(SETS["nih-malaria"], tmp_path / "nih", publisher.url, silently)
+        fetching.fetch(SETS["nih-malaria"], tmp_path / "nih", publisher.url, no_progress)
 
 
 def test_mnist_becomes_a_folder_for_each_digit(publisher, tmp_path):
     for each in SETS["mnist"].downloads:
         publisher.files[each.name] = gzip.compress(bytes(16 + 784) if "images" in each.name else bytes(8) + b"\7")
-    fetching.fetch(SETS["mnist"], tmp_path / "mnist", publisher.url, silently)
+    fetching.fetch(SETS["mnist"], tmp_path / "mnist", publisher.url, no_progress)
     assert [Image.open(path).size for path in tmp_path.glob("mnist/*/7/*.png")] == [(28, 28)] * 2
 
 

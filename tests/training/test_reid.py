@@ -17,7 +17,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.nets.person import InstanceNorm
-from curvelens.serving.results import Embedding
+from curvelens.serving.inference.results import Embedding
 from curvelens.training.evaluation.people import PeopleTrial
 from curvelens.training.recipe import load_recipe
 from curvelens.training.reid.people import Identities, read_crops

@@ -11,11 +11,12 @@ from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle, write_manifest
 from curvelens.models.errors import DataError, RecipeError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
+from curvelens.serving.malaria.fields.reader import FieldReader
+from curvelens.serving.malaria.results import Cell, FieldReading, SmearOptions
+from curvelens.serving.malaria.slides.files import FIELDS_FILE
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.serving.slides.files import FIELDS_FILE
-from curvelens.serving.smears.results import Cell, FieldReading, SmearOptions
 from curvelens.training.export.comparison import compare_with_parent
 from curvelens.training.export.corrected import reason_to_keep_parent
 from curvelens.training.inheritance import inherited_card
@@ -73,8 +74,11 @@ def test_a_tuning_that_harms_fields_leaves_them_to_the_parent(export, bench, tmp
     weight.data = weight.data[[1, 0, 2]]
     run.job.write_bundle(tmp_path / "ours")
     ours = Bundle.open(tmp_path / "ours")
-    assert Model(ours).field_reader.read(field(20, 8)).reading == Model(MALARIA).field_reader.read(field(20, 8)).reading
-    assert ours.manifest.smear.model_copy(update={"encoder": None}) == MALARIA.manifest.smear
+    assert (
+        Model(ours).part(FieldReader).read(field(20, 8)).reading
+        == Model(MALARIA).part(FieldReader).read(field(20, 8)).reading
+    )
+    assert ours.manifest.smear == MALARIA.manifest.smear
     assert "reads fields exactly as malaria does, because the tuned encoder caught" in ours.manifest.card.limits[0]
     assert (
         inherited_card(run.recipe.card.model_copy(update={"limits": ()}), ours).limits == MALARIA.manifest.card.limits
@@ -90,17 +94,19 @@ def test_a_tuning_that_beats_its_parent_is_calibrated_on_fields(export, bench, t
         next(each.value for each in figures[title] if each.name == "infected cells caught")
         for title in ("held-out reviewed fields", "the same fields, as blind reads them")
     )
-    assert (smear.encoder, before) == (None, 0)
+    assert (ours.manifest.graphs, before) == ({}, 0)
     assert 0.7 < smear.sensitivity <= caught
-    assert 5 <= sum(each.flagged for each in Model(ours).field_reader.read(field(20, 8)).reading.cells) <= 11
+    assert 5 <= sum(each.flagged for each in Model(ours).part(FieldReader).read(field(20, 8)).reading.cells) <= 11
 
 
 def test_with_no_fields_only_single_cells_are_tuned(tmp_path, bench):
     (run := planned(bench, write_classes(tmp_path / "cells", patients=4))).train()
     model = Model(ours := run.export(tmp_path / "ours"))
     images = [*(ImageSource.from_bytes(cell(30, infected=each)) for each in (True, False)), source(letter())]
-    assert [each.label for each in model.classify(images)] == ["parasitized", "uninfected", None]
-    assert model.field_reader.read(field(3, 8)).reading == Model(MALARIA).field_reader.read(field(3, 8)).reading
+    assert [each.label for each in model.classifier.classify(images)] == ["parasitized", "uninfected", None]
+    assert (
+        model.part(FieldReader).read(field(3, 8)).reading == Model(MALARIA).part(FieldReader).read(field(3, 8)).reading
+    )
     assert "no reviewed slide was held out" in ours.manifest.card.limits[0]
     assert ours.manifest.card.training_data == MALARIA.manifest.card.training_data
     assert run.load_best()["encoder"][0]["epoch"] == 0
@@ -136,8 +142,8 @@ def test_only_a_clear_gain_passes_the_gate(tuned, reason):
 
 def test_a_model_that_a_release_tuned_warns_on_every_field_and_is_no_parent(tmp_path, bench):
     old = altered(tmp_path / "old", format_version=2, recipe=MALARIA.manifest.recipe | {"start_from": "malaria"})
-    assert [each.code for each in Model(old).field_reader.read(field(1)).reading.faults] == ["uncalibrated_model"]
-    assert not Model(MALARIA).field_reader.read(field(1)).reading.warnings
+    assert [each.code for each in Model(old).part(FieldReader).read(field(1)).reading.faults] == ["uncalibrated_model"]
+    assert not Model(MALARIA).part(FieldReader).read(field(1)).reading.warnings
     with pytest.raises(RecipeError, match="Start from malaria instead"):
         planned(bench, write_classes(tmp_path / "cells", 2, 2), old.folder).train()
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.settings.common import Augmentation
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255

@@ -20,7 +20,7 @@ from curvelens.models.errors import ImageError
 from curvelens.models.images.decode import DECODER_VERSION, Pixels, load_pixels
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.nets.extractor import Extractor, Features
-from curvelens.models.progress import Forecast, Report, silently
+from curvelens.models.progress import Eta, ProgressCallback, no_progress
 from curvelens.training import machine
 from curvelens.training.data.rows import Rows
 
@@ -48,7 +48,7 @@ class Cache:
 
     folder: Path
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    report: Report = silently
+    report: ProgressCallback = no_progress
     _remembered: dict[Hashable, Any] = field(default_factory=dict)
 
     @property
@@ -103,7 +103,7 @@ class Cache:
                 starts = range(
                     done, len(paths), count := min(_MOST_AT_ONCE, self._pixels_at_once // math.prod(size) + 1)
                 )
-                forecast = Forecast(f"{_WORK[doing]} {len(paths) - done:,} images", len(starts))
+                forecast = Eta(f"{_WORK[doing]} {len(paths) - done:,} images", len(starts))
                 for start in starts:
                     pixels, read = _decoded(paths[start : start + count], size)
                     rows.write(work(pixels).tobytes())

@@ -11,9 +11,9 @@ from curvelens.serving.datasets.file_names import Split
 from curvelens.serving.datasets.lookup import composed
 from curvelens.serving.datasets.reading import folders_leading_to, read_paths
 from curvelens.serving.datasets.samples import Dataset, Sample
+from curvelens.serving.datasets.spreadsheets import read_table
 from curvelens.serving.datasets.totals import without_totals
 from curvelens.serving.galleries.fields import label_key
-from curvelens.serving.spreadsheets.reading import read_table
 from curvelens.training.data.examples import Example, Part, Parts, refuse_overlap
 from curvelens.training.data.label_tables import checked_rows, split_of
 

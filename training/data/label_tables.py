@@ -11,8 +11,8 @@ from curvelens.serving.datasets.columns import TABLE_SUFFIXES
 from curvelens.serving.datasets.file_names import Split, split_named
 from curvelens.serving.datasets.reading import read_paths
 from curvelens.serving.datasets.samples import Sample
+from curvelens.serving.datasets.spreadsheets import Row
 from curvelens.serving.galleries.fields import label_key
-from curvelens.serving.spreadsheets.reading import Row
 
 __all__ = ["TABLE_SUFFIXES", "checked_rows", "listed_images", "split_of"]
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from curvelens.models.bundle.manifest import Figure
+from curvelens.models.bundle.manifest import Metric
 from curvelens.models.errors import DataError
-from curvelens.serving.results import Classification, Failure
+from curvelens.serving.inference.results import Classification
+from curvelens.serving.results import Failure
 from curvelens.training.data.examples import Example
 from curvelens.training.evaluation.intervals import resampled, share
 
@@ -19,7 +20,7 @@ _CONFIDENCE_BINS = 15
 class Evaluation(BaseModel):
     images: int
     groups: int
-    figures: tuple[Figure, ...]
+    figures: tuple[Metric, ...]
     confusion: dict[str, dict[str, int]] = {}
     unread: list[Failure] = []
 
@@ -68,12 +69,12 @@ def classification_figures(
     predicted: NDArray[np.int64],
     probabilities: NDArray[np.float32],
     groups: NDArray[np.str_] | NDArray[np.int64],
-) -> tuple[Figure, ...]:
+) -> tuple[Metric, ...]:
     """With two labels, the first is the positive one. A refused image is predicted as -1."""
     _, group = np.unique(groups, return_inverse=True)
     right = predicted == truth
 
-    def right_among(name: str, chosen: NDArray[np.bool_]) -> list[Figure]:
+    def right_among(name: str, chosen: NDArray[np.bool_]) -> list[Metric]:
         return share(name, np.bincount(group, right & chosen), np.bincount(group, chosen))
 
     figures = right_among("accuracy", np.ones_like(right))
@@ -83,7 +84,7 @@ def classification_figures(
     return *figures, _calibration_error(probabilities, truth, group)
 
 
-def _calibration_error(probabilities: NDArray[np.float32], truth: NDArray[np.int64], group: NDArray[np.intp]) -> Figure:
+def _calibration_error(probabilities: NDArray[np.float32], truth: NDArray[np.int64], group: NDArray[np.intp]) -> Metric:
     """The mean gap between confidence and accuracy, over bins of confidence."""
     confidence = probabilities.max(axis=1)
     bins = np.minimum((confidence * _CONFIDENCE_BINS).astype(int), _CONFIDENCE_BINS - 1)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.results import Embedding, Failure
+from curvelens.serving.inference.results import Embedding
+from curvelens.serving.results import Failure
 
 Embed = Callable[[list[ImageSource]], Sequence[Embedding | Failure]]
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.arrays import unit
-from curvelens.serving.results import Embedding, Embeddings, Failure, ModelInfo
+from curvelens.serving.inference.results import Embedding, Embeddings, ModelInfo
+from curvelens.serving.results import Failure
 from curvelens.training.data.examples import Part
 from curvelens.training.data.folders import read_classes
 from curvelens.training.evaluation.classification import Evaluation

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import find_images
-from curvelens.serving.results import ModelInfo
+from curvelens.serving.inference.results import ModelInfo
 from curvelens.training.data.examples import Example, Part
 from curvelens.training.data.folders import given_parts, read_classes
 from curvelens.training.evaluation.classification import true_labels

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from curvelens.serving.malaria.results import Cell, FieldReading
 from curvelens.serving.results import Failure
-from curvelens.serving.smears.results import Cell, FieldReading
 from curvelens.training.evaluation.classification import Evaluation
 from curvelens.training.evaluation.intervals import share
 from curvelens.training.smears.marks import DIFFICULT, HEALTHY, Marks, match

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt, ValidationError
 
 from curvelens.models.errors import NotFoundError, RecipeError
 from curvelens.models.validation import Strict, describe
-from curvelens.serving.spreadsheets.reading import read_text
+from curvelens.serving.datasets.spreadsheets import read_text
 
 Value = bool | int | float | str
 Settings = dict[str, Value | list[Value]]

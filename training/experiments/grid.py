@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from curvelens.models.errors import NotFoundError, RecipeError
+from curvelens.models.files import atomic_write
 from curvelens.training.experiments.design import (
     Budget,
     Condition,
@@ -128,8 +129,8 @@ class Grid:
     def _once(self, file: Path, work: Callable[[], Figures]) -> Figures:
         if not file.exists():
             began, figures = time.monotonic(), work()
-            (draft := file.with_suffix(".draft")).write_text(json.dumps([figures, time.monotonic() - began]))
-            draft.replace(file)
+            with atomic_write(file) as draft:
+                draft.write_text(json.dumps([figures, time.monotonic() - began]))
         kept, seconds = json.loads(file.read_text())
         self._seconds += seconds
         return dict(kept)

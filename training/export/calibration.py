@@ -6,8 +6,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax
 
 from curvelens.models.bundle.manifest import GraphFiles, SmearSettings
-from curvelens.serving.smears.rule import false_alarm_rate
-from curvelens.serving.smears.scoring import Scores
+from curvelens.serving.malaria.fields.scoring import Scores
+from curvelens.serving.malaria.rule import false_alarm_rate
 
 _CELLS_REFUSED = 0.001
 MOST_FLAGGED_HEALTHY = 0.0025

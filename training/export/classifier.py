@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from curvelens.models.bundle.manifest import Figure, GraphFiles
+from curvelens.models.bundle.manifest import GraphFiles, Metric
 from curvelens.models.bundle.runtime import Outputs, Session
-from curvelens.models.geometry.cell_maps import pad_field
 from curvelens.models.nets.learned_kernel import KernelClasses
-from curvelens.serving.smears.scoring import score_cells
+from curvelens.serving.malaria.fields.heatmaps import pad_field
+from curvelens.serving.malaria.fields.scoring import score_cells
 from curvelens.training.evaluation.classification import classification_figures
 from curvelens.training.export import calibration
 from curvelens.training.export.borrowing import find_loan, write_borrowing_encoder
@@ -104,7 +104,7 @@ def seal_refusing(task: ClassifyTask, outputs: Outputs, threshold: float, folder
 
 def _figures(
     task: ClassifyTask, predicted: NDArray[np.int64], probabilities: NDArray[np.float32]
-) -> tuple[Figure, ...]:
+) -> tuple[Metric, ...]:
     val = task.classes.val
     return classification_figures(task.classes.names, val.labels, predicted, probabilities, val.groups)
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from sklearn.metrics import label_ranking_average_precision_score
 
 from curvelens.models.bundle.folder import Bundle, amend_manifest
-from curvelens.models.bundle.manifest import Figure
+from curvelens.models.bundle.manifest import Metric
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.model import Model
-from curvelens.serving.results import Classification
+from curvelens.serving.inference.model import Model
+from curvelens.serving.inference.results import Classification
 from curvelens.training.inheritance import same_labels, with_own_limit
 from curvelens.training.tasks.held_out import HeldOut
 
@@ -38,18 +38,18 @@ def compare_with_parent(bundle: Bundle, parent: Bundle, held_out: HeldOut, load:
         limit = f"does worse than {parent.name} on {data}: {name} {ours:.3f} against {theirs:.3f}."
         logger.warning("This model %s Keep to %s, unless it has learned from those images.", limit, parent.name)
         card = with_own_limit(card, limit)
-    figures = Figure(name=name, value=ours), Figure(name=f"the same of {parent.name}", value=theirs)
+    figures = Metric(name=name, value=ours), Metric(name=f"the same of {parent.name}", value=theirs)
     amend_manifest(bundle.folder, figures={f"{data}, beside its parent": figures}, card=card)
 
 
 def _accuracy(model: Model, images: list[ImageSource], truth: NDArray[np.int64]) -> float:
-    answers = (answer for some in batched(images, _BATCH, strict=False) for answer in model.classify(some))
+    answers = (answer for some in batched(images, _BATCH, strict=False) for answer in model.classifier.classify(some))
     given = [each.label if isinstance(each, Classification) else None for each in answers]
     return float(np.mean([label == model.manifest.labels[own] for label, own in zip(given, truth, strict=True)]))
 
 
 def _mean_average_precision(model: Model, images: list[ImageSource], truth: NDArray[np.int64]) -> float:
-    vectors = np.array([each for some in batched(images, _BATCH, strict=False) for each in model.vectors(some)])
+    vectors = np.array([each for some in batched(images, _BATCH, strict=False) for each in model.encoder.vectors(some)])
     others, shape = ~np.eye(len(truth), dtype=bool), (len(truth), len(truth) - 1)
     relevant, scores = (truth[:, None] == truth)[others], model.kernel.scores(vectors, vectors)[others]
     return float(label_ranking_average_precision_score(relevant.reshape(shape), scores.reshape(shape)))

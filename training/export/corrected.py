@@ -13,9 +13,10 @@ from scipy.stats import binom
 from curvelens.models.bundle.folder import Bundle, amend_manifest
 from curvelens.models.bundle.manifest import GraphFiles, SmearSettings
 from curvelens.models.bundle.runtime import Session
-from curvelens.serving.model import Model
-from curvelens.serving.smears.rule import false_alarm_rate
-from curvelens.serving.smears.scoring import score_cells
+from curvelens.serving.inference.model import Model
+from curvelens.serving.malaria.fields.reader import FieldReader
+from curvelens.serving.malaria.fields.scoring import score_cells
+from curvelens.serving.malaria.rule import false_alarm_rate
 from curvelens.training.evaluation.smears import Readings, evaluate_fields, misjudged, tally_fields
 from curvelens.training.export import calibration
 from curvelens.training.export.bundle import served_session
@@ -51,15 +52,15 @@ def write_corrected(
     outputs = run_all(session, task.classes.val.inputs)
     seal = partial(seal_refusing, task, outputs, its.familiarity_threshold or 0, folder, **described)
     marks, photos = [field.marks for field in held_out], [field.photo for field in held_out]
-    theirs, readings = load(parent).field_reader.read_all(photos), {}
+    theirs, readings = load(parent).part(FieldReader).readings(photos), {}
 
     if not (reason := _reason_not_to_try(marks)):
         seal(smear=(smear := _calibrated(session, finder, held_out, its.input_size[0])))
-        ours = load(Bundle.open(folder)).field_reader.read_all(photos)
+        ours = load(Bundle.open(folder)).part(FieldReader).readings(photos)
         reason = reason_to_keep_parent(marks, ours, theirs)
     if reason:
-        encoder = _copy(parent, its.smear.encoder or its.encoder, folder, _FOR_FIELDS)
-        seal(smear=its.smear.model_copy(update={"encoder": encoder}))
+        encoder = _copy(parent, its.graphs.get("cell_classifier", its.encoder), folder, _FOR_FIELDS)
+        seal(smear=its.smear, graphs={"cell_classifier": encoder})
         readings["held-out reviewed fields"] = theirs
         limit = f"reads fields exactly as {parent.name} does, because {reason}. It is tuned for single cells alone."
     else:

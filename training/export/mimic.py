@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curvelens.models.bundle.manifest import Figure, Strangers
+from curvelens.models.bundle.manifest import ImpostorDistribution, Metric
 from curvelens.training.export.bundle import seal
 from curvelens.training.export.fewshot import write_few_shot_encoder
 from curvelens.training.tasks.distil import MimicTask
@@ -20,19 +20,21 @@ def write_mimic(task: MimicTask, folder: Path) -> None:
         task.recipe,
         labels=(),
         strangers=teacher.strangers and _strangers(task, teacher.strangers),
-        figures={"validation images": tuple(Figure(name=name, value=value) for name, value in figures.items())},
+        figures={"validation images": tuple(Metric(name=name, value=value) for name, value in figures.items())},
         **{key: getattr(teacher, key) for key in ("space", "kernel", "kernel_parameters", "metric", "detail_from")},
         **write_few_shot_encoder(task.model, task.recipe.model, task.classes.train.paths, folder),
     )
 
 
-def _strangers(task: MimicTask, teachers: Strangers) -> Strangers:
+def _strangers(task: MimicTask, teachers: ImpostorDistribution) -> ImpostorDistribution:
     """A student draws everybody closer together, so the teacher's threshold would match strangers."""
     kernel = task.teacher.kernel
     theirs, ours = (
-        kernel.remoteness(kernel.values(points, points)[np.triu_indices(len(points), 1)].astype(np.float64))
+        kernel.log_distance(kernel.values(points, points)[np.triu_indices(len(points), 1)].astype(np.float64))
         for points in (task.wanted[:_MOST_PAIRED], task.val_points()[:_MOST_PAIRED])
     )
     slope, shift = np.linalg.lstsq(np.column_stack([theirs, np.ones_like(theirs)]), ours)[0]
     scatter = np.std(ours - slope * theirs)
-    return Strangers(centre=slope * teachers.centre + shift, spread=np.hypot(slope * teachers.spread, scatter))
+    return ImpostorDistribution(
+        centre=slope * teachers.centre + shift, spread=np.hypot(slope * teachers.spread, scatter)
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from curvelens.models.bundle.manifest import Strangers
+from curvelens.models.bundle.manifest import ImpostorDistribution
 from curvelens.models.bundle.runtime import Outputs
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.galleries.matching.thresholds import fit_strangers
@@ -57,7 +57,7 @@ def write_reid(task: ReidTask, folder: Path) -> None:
     )
 
 
-def _strangers_in_one_camera(kernel: Kernel, crops: Embedded) -> Strangers:
+def _strangers_in_one_camera(kernel: Kernel, crops: Embedded) -> ImpostorDistribution:
     """Strangers look most alike before one background, and so a threshold must allow for that."""
     kept = slice(_MOST_CROPS_PAIRED)
     embeddings, people, cameras = crops.embeddings[kept], crops.identities.people[kept], crops.identities.cameras[kept]

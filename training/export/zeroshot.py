@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from curvelens.models.bundle.manifest import Attributes, Figure
+from curvelens.models.bundle.manifest import Attributes, Metric
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.nets.few_shot import FewShotEncoder
 from curvelens.training.export.bundle import described_kernel, readable_kernel, seal
@@ -36,7 +36,7 @@ def write_zero_shot(trial: ZeroShotTask, final: ZeroShotTask, folder: Path) -> N
     if material.extractor and material.head:
         encoder = FewShotEncoder(material.extractor, material.head, recipe.geometry)
         described = write_few_shot_encoder(encoder, recipe.model, source.samples[~source.in_test].tolist(), folder)
-    figures = {"seen classes held out of a trial run": (Figure(name="harmonic mean", value=harmonic_mean),)}
+    figures = {"seen classes held out of a trial run": (Metric(name="harmonic mean", value=harmonic_mean),)}
     seal(
         folder,
         recipe,

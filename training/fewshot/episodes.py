@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from curvelens.models.bundle.manifest import Figure
+from curvelens.models.bundle.manifest import Metric
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import Cosine, Kernel, Mean
 from curvelens.serving.galleries.classes import machines
@@ -71,7 +71,7 @@ def accuracies(scorer: Scorer, points: Points, drawn: list[Episode]) -> NDArray[
     return np.array([np.mean(answer == each.query_classes) for answer, each in zip(answers, drawn, strict=True)])
 
 
-def mean_figure(name: str, values: NDArray[np.float64]) -> Figure:
+def mean_figure(name: str, values: NDArray[np.float64]) -> Metric:
     """The interval is of the mean over episodes. It does not allow for other classes or other images."""
     mean, margin = values.mean(), 1.96 * values.std(ddof=1) / np.sqrt(len(values))
-    return Figure(name=name, value=mean, low=max(0, mean - margin), high=min(1, mean + margin))
+    return Metric(name=name, value=mean, low=max(0, mean - margin), high=min(1, mean + margin))

@@ -14,7 +14,7 @@ import numpy as np
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import find_images
 from curvelens.serving.datasets.lookup import Names, composed
-from curvelens.serving.spreadsheets.reading import read_text
+from curvelens.serving.datasets.spreadsheets import read_text
 from curvelens.training.data.examples import Example, Part
 from curvelens.training.data.folders import given_parts, read_classes
 from curvelens.training.fewshot.cifar import FC100, SUPERCLASSES

@@ -10,13 +10,13 @@ from pathlib import Path
 import httpx
 
 from curvelens.models.errors import DownloadError
-from curvelens.models.progress import Report
+from curvelens.models.progress import ProgressCallback
 from curvelens.training.public.catalogue import Download, PublicSet
 
 _ATTEMPTS = 4
 
 
-def fetch(public: PublicSet, folder: Path, mirror: str | None, report: Report) -> None:
+def fetch(public: PublicSet, folder: Path, mirror: str | None, report: ProgressCallback) -> None:
     """A `mirror` is an address or a folder that holds the publisher's files under their own names."""
     (downloads := folder.with_name(f".{folder.name}.downloads")).mkdir(parents=True, exist_ok=True)
     files = [_whole(each, downloads, mirror, report) for each in public.downloads]
@@ -36,7 +36,7 @@ def fetch(public: PublicSet, folder: Path, mirror: str | None, report: Report) -
     shutil.rmtree(downloads)
 
 
-def _whole(download: Download, downloads: Path, mirror: str | None, report: Report) -> Path:
+def _whole(download: Download, downloads: Path, mirror: str | None, report: ProgressCallback) -> Path:
     if mirror and Path(mirror).is_dir():
         file = Path(mirror, download.name)
     elif not (file := downloads / download.name).exists():
@@ -49,7 +49,7 @@ def _whole(download: Download, downloads: Path, mirror: str | None, report: Repo
     return file
 
 
-def _download(url: str, file: Path, report: Report) -> None:
+def _download(url: str, file: Path, report: ProgressCallback) -> None:
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
             return _go_on(url, file, report)
@@ -60,7 +60,7 @@ def _download(url: str, file: Path, report: Report) -> None:
     return None
 
 
-def _go_on(url: str, file: Path, report: Report) -> None:
+def _go_on(url: str, file: Path, report: ProgressCallback) -> None:
     part, version = file.with_name(f"{file.name}.part"), file.with_name(f"{file.name}.version")
     headers = {"Accept-Encoding": "identity"}
     if part.exists() and (size := part.stat().st_size):

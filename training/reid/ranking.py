@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from curvelens.models.bundle.manifest import Figure
+from curvelens.models.bundle.manifest import Metric
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.training.evaluation.intervals import resampled
@@ -55,7 +55,7 @@ def rankings(kernel: Kernel, queries: Embedded, gallery: Embedded, *, rerank: bo
                 yield Ranking(query, order[kept], correct[kept])
 
 
-def ranking_figures(kernel: Kernel, queries: Embedded, gallery: Embedded, *, rerank: bool = False) -> list[Figure]:
+def ranking_figures(kernel: Kernel, queries: Embedded, gallery: Embedded, *, rerank: bool = False) -> list[Metric]:
     """With intervals that resample people."""
     _, person_of = np.unique(queries.identities.people, return_inverse=True)
     totals = np.zeros((person_of.max() + 1, len(_MEASURES) + 1))

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from curvelens.models.drawing import stamps
-from curvelens.models.drawing.chance import log_uniform
-from curvelens.models.drawing.field import gaps
-from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
+from curvelens.serving.malaria.synthetic import stamps
+from curvelens.serving.malaria.synthetic.field import gaps
+from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.data.augment import augment, degrade, recolour
 from curvelens.training.settings.common import Augmentation
 from curvelens.training.smears.cutouts import OTHER, PARASITIZED, UNINFECTED

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from curvelens.models.drawing import stamps
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.synthetic import stamps
 from curvelens.training.data.labelled import LabelledImages
 
 PARASITIZED, UNINFECTED, OTHER = 0, 1, 2

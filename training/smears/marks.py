@@ -10,10 +10,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from curvelens.models.errors import DataError
-from curvelens.models.geometry.cell_maps import Circles
 from curvelens.serving.datasets.lookup import Names
+from curvelens.serving.datasets.spreadsheets import read_table
 from curvelens.serving.datasets.totals import without_totals
-from curvelens.serving.spreadsheets.reading import read_table
+from curvelens.serving.malaria.fields.heatmaps import Circles
 
 MARKS_FILE = "cells.csv"
 HEALTHY, WHITE_CELL, PLATELET, DIFFICULT = "uninfected", "white cell", "platelet", "difficult"

@@ -5,10 +5,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from curvelens.models.drawing import stamps
-from curvelens.models.drawing.chance import log_uniform
-from curvelens.models.drawing.field import gaps, scatter
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.synthetic import stamps
+from curvelens.serving.malaria.synthetic.field import gaps, scatter
+from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.smears.cutouts import Cutouts, density
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import HEALTHY, INFECTED, Marks

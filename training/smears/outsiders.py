@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from curvelens.models.drawing.chance import log_uniform
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.data.rows import Rows
 
 PHOTO_SIZE = (32, 32)

@@ -11,12 +11,12 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import cross_entropy, mse_loss
 
-from curvelens.models.drawing import stamps
-from curvelens.models.drawing.field import draw_field
-from curvelens.models.geometry.cell_maps import CROP_RATIO
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.classifier import Classifier
-from curvelens.serving.smears.scoring import cut_cell
+from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
+from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.synthetic import stamps
+from curvelens.serving.malaria.synthetic.field import draw_field
 from curvelens.training import machine
 from curvelens.training.data.augment import augment, recolour
 from curvelens.training.data.labelled import Classes

@@ -16,7 +16,7 @@ from curvelens.models.nets.classifier import Classifier
 from curvelens.models.nets.extractor import Extractor
 from curvelens.models.nets.few_shot import FewShotEncoder
 from curvelens.models.nets.learned_kernel import Geometry
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
 from curvelens.training import machine
 from curvelens.training.data.augment import augment
 from curvelens.training.data.cache import Cache
@@ -35,7 +35,7 @@ def lessons(teacher: Model, pool: Sequence[Path], cache: Cache) -> Rows:
     """The teacher's log-probabilities for each image as it is, or else its points."""
 
     def ask(pixels: Pixels) -> NDArray[np.float32]:
-        outputs = teacher.encoder.run(pixels)
+        outputs = teacher.encoder.session.run(pixels)
         if teacher.manifest.labels:
             return np.asarray(np.log(outputs["probabilities"].clip(_LEAST_PROBABILITY)))
         return teacher.kernel.restore(outputs["embedding"])

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from curvelens.models.drawing.chance import log_uniform
-from curvelens.models.geometry.cell_maps import (
+from curvelens.models.images.decode import Pixels
+from curvelens.models.nets.finder import CellFinder
+from curvelens.serving.malaria.fields.heatmaps import (
     CELL_DIAMETER,
     STRIDE,
     Circles,
@@ -21,8 +22,7 @@ from curvelens.models.geometry.cell_maps import (
     read_maps,
     unpad_maps,
 )
-from curvelens.models.images.decode import Pixels
-from curvelens.models.nets.finder import CellFinder
+from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.data.augment import degrade, recolour
 from curvelens.training.smears.fields import STORED_DIAMETER, Field
 from curvelens.training.smears.marks import match

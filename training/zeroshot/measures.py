@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from curvelens.models.bundle.manifest import Figure
+from curvelens.models.bundle.manifest import Metric
 
 Logits = NDArray[np.floating]
 Classes = NDArray[np.int64]
@@ -27,7 +27,7 @@ def balancing_bias(logits: Logits, truth: Classes, favoured: Kinds) -> tuple[flo
     return best, mean_with(best)
 
 
-def zero_shot_figures(logits: Logits, truth: Classes, seen: Kinds, seen_bias: float) -> tuple[Figure, ...]:
+def zero_shot_figures(logits: Logits, truth: Classes, seen: Kinds, seen_bias: float) -> tuple[Metric, ...]:
     """Each is a mean over classes, and its interval resamples them."""
     accuracies, kinds = _by_class((logits + seen_bias * seen).argmax(axis=1), truth, seen)
     alone = _by_class(np.where(seen, -np.inf, logits).argmax(axis=1), truth, seen)[0]
@@ -36,7 +36,7 @@ def zero_shot_figures(logits: Logits, truth: Classes, seen: Kinds, seen_bias: fl
     harmonic = np.array(list(map(_harmonic, means[0], means[1], strict=True)))
     named = {"harmonic mean": harmonic, "seen": means[0], "unseen": means[1], "unseen, among unseen alone": means[2]}
     return tuple(
-        Figure(name=name, value=each[0], low=np.percentile(each[1:], 2.5), high=np.percentile(each[1:], 97.5))
+        Metric(name=name, value=each[0], low=np.percentile(each[1:], 2.5), high=np.percentile(each[1:], 97.5))
         for name, each in named.items()
     )
 

@@ -11,8 +11,8 @@ from scipy.io.matlab import MatReadError
 
 from curvelens.models.errors import DataError
 from curvelens.serving.datasets.lookup import Names, composed, written_path
+from curvelens.serving.datasets.spreadsheets import read_text
 from curvelens.serving.galleries.fields import label_key
-from curvelens.serving.spreadsheets.reading import read_text
 from curvelens.training.fewshot.sets import class_folders
 
 _FEATURES, _SPLITS = "res101.mat", "att_splits.mat"

@@ -7,7 +7,7 @@ import typer
 from curvelens.app.cli import output
 from curvelens.app.cli.options import Home
 from curvelens.models.errors import InputError, NotFoundError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 app = typer.Typer(help="Get the public data sets from their publishers.", no_args_is_help=True)
 

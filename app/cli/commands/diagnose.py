@@ -31,9 +31,9 @@ def diagnose(
     """Read thin blood smears. Each folder of photos is one slide."""
     from curvelens.app.cli.slide_output import print_diagnosis, write_overlays, write_report
     from curvelens.models.validation import checked
-    from curvelens.serving.reports.tables import slide_table
-    from curvelens.serving.reports.wording import DISCLAIMER
-    from curvelens.serving.smears.results import Diagnosis, SmearOptions
+    from curvelens.serving.malaria.reports.tables import slide_table
+    from curvelens.serving.malaria.reports.wording import DISCLAIMER
+    from curvelens.serving.malaria.results import Diagnosis, SmearOptions
 
     found, diagnoses = find_slides(paths), list[Diagnosis]()
     slides = found.photos

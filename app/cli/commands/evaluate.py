@@ -10,10 +10,10 @@ from curvelens.app.cli.backend import Backend, choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Url
 from curvelens.models.errors import InputError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
-    from curvelens.serving.results import ModelInfo
+    from curvelens.serving.inference.results import ModelInfo
     from curvelens.training.evaluation.classification import Evaluation
     from curvelens.training.evaluation.embedding import Embed
     from curvelens.training.evaluation.people import PeopleEvaluation
@@ -92,7 +92,7 @@ def evaluate(
 
 
 def _evaluate_fields(backend: Backend, model: str, folder: Path) -> Evaluation:
-    from curvelens.serving.smears.results import SmearOptions
+    from curvelens.serving.malaria.results import SmearOptions
     from curvelens.training.evaluation.smears import evaluate_fields
     from curvelens.training.smears.marks import read_marks
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from curvelens.app.cli import output
 from curvelens.app.cli.options import DeviceName, Home, Overrides
 from curvelens.models.errors import InputError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 
 def experiment(

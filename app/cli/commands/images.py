@@ -16,7 +16,7 @@ def classify(
 ) -> None:
     """Label each image."""
     from curvelens.app.tables import classification_table
-    from curvelens.serving.results import Classifications
+    from curvelens.serving.inference.results import Classifications
 
     with connect(url, home, device) as backend:
         labels = backend.describe(model := choose_model(backend, model)).labels
@@ -36,7 +36,7 @@ def embed(
 ) -> None:
     """Turn each image into a vector."""
     from curvelens.app.tables import embedding_table
-    from curvelens.serving.results import Embeddings
+    from curvelens.serving.inference.results import Embeddings
 
     with connect(url, home, device) as backend:
         metric = backend.describe(model := choose_model(backend, model)).metric

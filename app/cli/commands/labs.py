@@ -9,10 +9,10 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, Home, Url
 from curvelens.app.cli.slide_folders import find_slides
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
-    from curvelens.serving.slides.results import Lab
+    from curvelens.serving.malaria.slides.results import Lab
 
 app = typer.Typer(help="Labs' own false-alarm rates.", no_args_is_help=True)
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def fit(
     home: Home = None,
 ) -> None:
     """Measure a lab's false-alarm rate, for `diagnose --lab NAME`. The slides are not kept."""
-    from curvelens.serving.smears.results import SmearOptions
+    from curvelens.serving.malaria.results import SmearOptions
 
     slides, ids, positive = find_slides(paths).photos, list[str](), list[str]()
     with connect(url, home) as backend, output.progress() as tell, ExitStack() as afterwards:
@@ -52,7 +52,7 @@ def fit(
 @app.command("list")
 def list_labs(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
     """The labs that have been fitted."""
-    from curvelens.serving.slides.results import LabList
+    from curvelens.serving.malaria.slides.results import LabList
 
     with connect(url, home) as backend:
         labs = backend.labs.all()

@@ -6,7 +6,7 @@ import typer
 from curvelens.app.cli import output
 from curvelens.app.cli.backend import choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Overwrite, Url
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.models.bundle.catalogue import Catalogue

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from curvelens.app.cli import output
 from curvelens.app.cli.options import AsJson, DatabaseUrl, DeviceName, Home
 from curvelens.models.errors import CurvelensError, NotFoundError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.service import Service
@@ -27,7 +27,7 @@ def doctor(
     device: DeviceName = None,
 ) -> None:
     """Check the device, the packages, the models and the store."""
-    from curvelens.serving.checkup import check_up
+    from curvelens.serving.doctor import check_up
     from curvelens.serving.settings import Settings
 
     settings = Settings.load(home=home, database=database, device=device, workers=1)
@@ -42,7 +42,7 @@ def key(
     read_only: Annotated[bool, Option("--read-only", help="The key that may only read.")] = False, home: Home = None
 ) -> None:
     """Print the key that a server on the network asks for."""
-    from curvelens.serving.keys import Access, key_file, own_key
+    from curvelens.serving.api.keys import Access, key_file, own_key
     from curvelens.serving.settings import Settings
 
     settings = Settings.load(home=home)

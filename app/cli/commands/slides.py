@@ -9,7 +9,7 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import connect, image_sources
 from curvelens.app.cli.options import AsCsv, AsJson, Home, ImagePaths, Url
 from curvelens.models.errors import DataError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 SlideId = Annotated[str, typer.Argument(metavar="ID", help="From `curvelens slides list`.")]
 
@@ -36,7 +36,7 @@ def list_slides(
 def show(slide: SlideId, as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
     """A slide's verdict, with its corrections. The CSV has a row for each cell."""
     from curvelens.app.cli.slide_output import print_diagnosis
-    from curvelens.serving.reports.tables import cell_table
+    from curvelens.serving.malaria.reports.tables import cell_table
 
     with connect(url, home) as backend:
         kept = backend.slides.get(slide)

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from curvelens.models.images.depth import to_eight_bits
 from curvelens.models.images.limits import MAX_PIXELS, no_such_page, too_many_pixels
 from curvelens.models.images.tiff.layout import Page, find_pages
 from curvelens.models.images.tiff.metadata import PRIMARIES, Tint
-from curvelens.models.images.tiff.planes import Plane, open_tiff
+from curvelens.models.images.tiff.planes import Plane, main_series, open_tiff
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
@@ -27,6 +28,12 @@ def count_pages(data: bytes) -> int:
     """Count the pictures. Pixels are read only where nothing else tells three grey pictures from one's channels."""
     with open_tiff(data) as tiff:
         return len(find_pages(tiff))
+
+
+def count_pixels(data: bytes) -> int:
+    """Count the pixels of the largest picture."""
+    with open_tiff(data) as tiff:
+        return max(math.prod(Plane(series, 0).shape[:2]) for series in main_series(tiff))
 
 
 def read_page(data: bytes, page: int) -> tuple[Image.Image, object, int]:

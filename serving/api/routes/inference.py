@@ -10,7 +10,7 @@ from curvelens.models.errors import ImageError, InputError
 from curvelens.serving.api import tensors
 from curvelens.serving.api.bodies import whole_body
 from curvelens.serving.api.parameters import Serving, ready_model
-from curvelens.serving.api.routing import Route, collected, only_reads
+from curvelens.serving.api.routing import Route, only_reads
 from curvelens.serving.results import Failure
 
 _BODY = {"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}}
@@ -58,8 +58,7 @@ async def infer(model: str, request: Request, service: Serving) -> Response:
     async with whole_body(request) as whole:
         sent = await whole.body(), request.headers.get(tensors.JSON_LENGTH), loaded.manifest.input_size
         asked, images = await run_in_threadpool(tensors.read_request, *sent)
-        work = loaded.outputs_of_pixels if asked.inputs[0].name == "pixels" else loaded.outputs
-        results = await collected(service.batcher.submit(work, images, batch_size=loaded.batch_size))
+        results = await service.scheduler.run_async(loaded.encoder.outputs, images)
     rows = [each for each in results if not isinstance(each, Failure)]
     for failure in (each for each in results if isinstance(each, Failure)):  # A tensor has no place for an error.
         raise ImageError(f"{failure.name}: {failure.error.message}", code=failure.error.code)

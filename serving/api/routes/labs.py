@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from curvelens.serving.api.parameters import Serving
 from curvelens.serving.api.routing import Route
-from curvelens.serving.slides.results import Lab, LabList, NegativeSlides
+from curvelens.serving.malaria.slides.results import Lab, LabList, NegativeSlides
 
 router = APIRouter(prefix="/v1/labs", tags=["labs"], route_class=Route)
 

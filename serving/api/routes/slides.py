@@ -7,8 +7,8 @@ from fastapi.responses import HTMLResponse
 from curvelens.serving.api.parameters import Serving, Uploaded
 from curvelens.serving.api.routing import Route
 from curvelens.serving.api.uploads import images_body
-from curvelens.serving.slides.results import CellDecision, Slide, SlideList
-from curvelens.serving.smears.results import SlideDetails, SmearOptions
+from curvelens.serving.malaria.results import SlideDetails, SmearOptions
+from curvelens.serving.malaria.slides.results import CellDecision, Slide, SlideList
 
 router = APIRouter(prefix="/v1/slides", tags=["slides"], route_class=Route)
 

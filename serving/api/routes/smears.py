@@ -3,7 +3,7 @@ from fastapi import APIRouter
 from curvelens.serving.api.parameters import Serving, Uploaded
 from curvelens.serving.api.routing import Route, lean, only_reads
 from curvelens.serving.api.uploads import images_body
-from curvelens.serving.smears.results import Diagnosis, SmearOptions
+from curvelens.serving.malaria.results import Diagnosis, SmearOptions
 
 router = APIRouter(prefix="/v1/smears", tags=["smears"], route_class=Route)
 

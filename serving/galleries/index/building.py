@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.models.progress import Report
+from curvelens.models.progress import ProgressCallback
 from curvelens.serving.galleries.index.compressed import (
     TUNED_FOR,
     CompressedIndex,
@@ -46,7 +46,7 @@ class Builder:
     database: Database
     gallery: GalleryRow
     kernel: Kernel
-    report: Report
+    report: ProgressCallback
 
     def keep_up(self) -> None:
         with self.database.reading() as session:

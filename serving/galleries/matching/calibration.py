@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 from sqlalchemy.orm import Session
 
-from curvelens.models.bundle.manifest import Strangers
+from curvelens.models.bundle.manifest import ImpostorDistribution
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.galleries.index.cache import Cache
 from curvelens.serving.galleries.index.columns import LABEL, Column, Positions
@@ -32,7 +32,7 @@ class Evidence(BaseModel):
     size: int
     labelled_share: float = 0
     labels: int = 0
-    strangers: Strangers | None = None
+    strangers: ImpostorDistribution | None = None
     own_scores: list[float] = []
     stranger_scores: list[float] = []
 
@@ -62,16 +62,16 @@ class Evidence(BaseModel):
         )
 
 
-def on_unseen_cameras(strangers: Strangers | None) -> Strangers | None:
+def on_unseen_cameras(strangers: ImpostorDistribution | None) -> ImpostorDistribution | None:
     """A model has measured strangers on its own site. On another they lie closer, by an unknown amount."""
     return strangers and strangers.model_copy(update={"centre": strangers.centre - _ALLOWANCE * strangers.spread})
 
 
-def pair_threshold(kernel: Kernel, strangers: Strangers | None) -> float | None:
+def pair_threshold(kernel: Kernel, strangers: ImpostorDistribution | None) -> float | None:
     return thresholds.from_pairs(kernel, strangers, 1, _PAIR_RATE) if strangers else None
 
 
-def gather_evidence(session: Session, cache: Cache, expected: Strangers | None) -> Evidence:
+def gather_evidence(session: Session, cache: Cache, expected: ImpostorDistribution | None) -> Evidence:
     evidence = Evidence(edits=cache.gallery.edits, size=cache.gallery.size, strangers=expected)
     if cache.gallery.size < 2:
         return evidence
@@ -122,11 +122,13 @@ def _best_own(session: Session, cache: Cache, labels: Column, sample: Positions,
     return best
 
 
-def _adapted(kernel: Kernel, expected: Strangers | None, scores: thresholds.Scores) -> Strangers | None:
+def _adapted(
+    kernel: Kernel, expected: ImpostorDistribution | None, scores: thresholds.Scores
+) -> ImpostorDistribution | None:
     """On cameras that the model has not seen, strangers lie closer than it expects. Never farther, to be safe."""
     if len(scores) < _ENOUGH_PAIRS:
         return expected
     seen = thresholds.fit_strangers(kernel, scores)
     if expected is None:
         return seen if len(scores) >= _PAIRS_FOR_A_TAIL else None
-    return Strangers(centre=min(seen.centre, expected.centre), spread=expected.spread)
+    return ImpostorDistribution(centre=min(seen.centre, expected.centre), spread=expected.spread)

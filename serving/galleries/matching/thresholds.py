@@ -1,6 +1,6 @@
 """The score above which a hit is a match, for a stated chance that a search for a stranger finds one.
 
-Tails are modelled on the kernel's `remoteness`, such as the logarithm of a distance, which is close to normal.
+Tails are modelled on the kernel's `log_distance`, such as the logarithm of a distance, which is close to normal.
 """
 
 import math
@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from curvelens.models.bundle.manifest import Strangers
+from curvelens.models.bundle.manifest import ImpostorDistribution
 from curvelens.models.geometry.kernels import Kernel
 
 Scores = NDArray[np.floating]
@@ -21,14 +21,14 @@ _OUTLIER, _STANDARD_ERRORS = 3, 2.5
 _EVENTS_FOR_A_QUANTILE = 10
 
 
-def fit_strangers(kernel: Kernel, scores: Scores) -> Strangers:
+def fit_strangers(kernel: Kernel, scores: Scores) -> ImpostorDistribution:
     """From pairs of different people. The spread is that of the near tail, where false matches come from."""
     tail = min(max(_TAIL, _EVENTS_FOR_A_QUANTILE / len(scores)), _ONE_SIGMA)
-    near, centre = np.quantile(kernel.remoteness(scores), (tail, 0.5))
-    return Strangers(centre=centre, spread=max((near - centre) / _sigmas(tail), _LEAST_SPREAD))
+    near, centre = np.quantile(kernel.log_distance(scores), (tail, 0.5))
+    return ImpostorDistribution(centre=centre, spread=max((near - centre) / _sigmas(tail), _LEAST_SPREAD))
 
 
-def from_pairs(kernel: Kernel, strangers: Strangers, size: int, rate: float) -> float:
+def from_pairs(kernel: Kernel, strangers: ImpostorDistribution, size: int, rate: float) -> float:
     """Each of `size` items has its own chance to look like the stranger."""
     pair_rate = -math.expm1(math.log1p(-rate) / max(size, 1))
     return kernel.score_at(strangers.centre + strangers.spread * _sigmas(pair_rate))
@@ -40,16 +40,16 @@ def from_searches(kernel: Kernel, best_strangers: Scores, people: int, rate: flo
     Crops of one person err together, so the evidence counts as `people` searches. The fewer they are, the stricter
     the threshold, so that the rate is seldom exceeded by bad luck.
     """
-    remoteness, rate = kernel.remoteness(best_strangers), -math.expm1(math.log1p(-rate) * seen_share)
+    log_distance, rate = kernel.log_distance(best_strangers), -math.expm1(math.log1p(-rate) * seen_share)
     # Reined in, so that a crop which is filed under two names does not decide.
-    near, centre, far = np.quantile(remoteness, (_ONE_SIGMA, 0.5, 1 - _ONE_SIGMA))
+    near, centre, far = np.quantile(log_distance, (_ONE_SIGMA, 0.5, 1 - _ONE_SIGMA))
     reach = _OUTLIER * max(centre - near, (far - near) / 2)
-    usual = remoteness.clip(centre - reach, centre + reach)
+    usual = log_distance.clip(centre - reach, centre + reach)
     sigmas = -_sigmas(rate)
     doubt = _STANDARD_ERRORS * math.sqrt((2 + sigmas**2) / people)
     bound = usual.mean() - max(usual.std(), _LEAST_SPREAD) * (sigmas + doubt)
     if people * rate >= _EVENTS_FOR_A_QUANTILE:  # The tail can be seen, and may be heavier than normal.
-        bound = min(bound, np.quantile(remoteness, rate))
+        bound = min(bound, np.quantile(log_distance, rate))
     return kernel.score_at(float(bound))
 
 

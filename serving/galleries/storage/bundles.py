@@ -1,9 +1,8 @@
 """The store's own copies of the bundles that galleries use."""
 
 import shutil
-import threading
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -12,25 +11,25 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.bundle.folder import MANIFEST, Bundle, staged
 from curvelens.models.errors import BundleError, NotFoundError
-from curvelens.serving.engine import Engine
-from curvelens.serving.model import Model
+from curvelens.serving.inference.engine import Engine
+from curvelens.serving.inference.model import Model
 from curvelens.serving.store.tables import GalleryRow, ModelFileRow
 
 
-@dataclass
+@dataclass(frozen=True)
 class GalleryModels:
     """Finds a gallery's model by its hash: among the installed ones, or else in the store."""
 
     engine: Engine
     scratch: Path
-    _by_hash: dict[str, Model] = field(default_factory=dict)
-    _loading: threading.Lock = field(default_factory=threading.Lock)
 
     def of(self, session: Session, gallery: GalleryRow) -> Model:
-        with self._loading:
-            if (model := self._by_hash.get(gallery.model_hash)) is None or not model.bundle.is_current():
-                self._by_hash[gallery.model_hash] = self._installed(gallery) or self._stored(session, gallery)
-        return self._by_hash[gallery.model_hash]
+        key = f"stored:{gallery.model_hash}"  # No model's name has a colon.
+        return (
+            self.engine.loaded(key)
+            or self._installed(gallery)
+            or self.engine.cached(key, lambda: self._stored(session, gallery))
+        )
 
     def _installed(self, gallery: GalleryRow) -> Model | None:
         try:
@@ -39,18 +38,18 @@ class GalleryModels:
             return None
         return model if model.bundle.hash == gallery.model_hash else None
 
-    def _stored(self, session: Session, gallery: GalleryRow) -> Model:
+    def _stored(self, session: Session, gallery: GalleryRow) -> Bundle:
         """Unpacked once, since a model reads some of its files only when it needs them."""
         folder = self.scratch / gallery.model_hash / "model"
         folder.parent.mkdir(exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
             with suppress(BundleError):
-                return self.engine.open(Bundle.open(folder))
+                return Bundle.open(folder)
             shutil.rmtree(folder, ignore_errors=True)
             with staged(folder) as draft:
                 for name, content in bundle_files(session, gallery.model_hash).items():
                     (draft / name).write_bytes(content)
-            return self.engine.open(Bundle.open(folder))
+            return Bundle.open(folder)
 
 
 def bundle_files(session: Session, model_hash: str) -> dict[str, bytes]:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.serving.galleries.storage.bundles import drop_unused_bundles, keep_bundle
 from curvelens.serving.galleries.storage.rows import CHUNK, within
-from curvelens.serving.model import Model
+from curvelens.serving.inference.model import Model
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow, ItemRow
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from curvelens.models.progress import silently
+from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.index.building import drop_indexes
 from curvelens.serving.galleries.options import Query
 from curvelens.serving.galleries.storage.rows import gallery_named
@@ -100,9 +100,9 @@ def test_a_damaged_index_costs_no_hit_and_is_built_again(large, tmp_path, damage
 
 
 def test_a_backup_takes_a_large_gallery_to_postgresql(large, postgres_url, tmp_path):
-    write_backup(large.database(), large.catalogue, tmp_path / "backup", silently)
+    write_backup(large.database(), large.catalogue, tmp_path / "backup", no_progress)
     with Service(Settings(home=tmp_path / "other", database=postgres_url)) as other:
-        restore_backup(other.database(), other.catalogue, tmp_path / "backup", tmp_path, silently)
+        restore_backup(other.database(), other.catalogue, tmp_path / "backup", tmp_path, no_progress)
         assert other.galleries.get("g") == large.galleries.get("g")
         assert recall(other) >= 0.99
         with other.database().writing() as session:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 from curvelens.app.cli import output
 from curvelens.app.cli.backend import connect, image_sources
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, GalleryName, Home, ImagePaths, Url
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 
 def classify(

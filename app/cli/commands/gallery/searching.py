@@ -9,7 +9,7 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import choose_model, connect, image_sources, read_vector_file
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, GalleryName, Home, Url, Where
 from curvelens.models.errors import InputError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.galleries.results import Calibration, Searches

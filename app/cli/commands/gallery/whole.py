@@ -1,6 +1,4 @@
-import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +9,8 @@ from curvelens.app.cli import output
 from curvelens.app.cli.backend import choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, GalleryName, Home, ModelName, Url, Where
 from curvelens.models.errors import InputError
-from curvelens.serving.spreadsheets.writing import Table
+from curvelens.models.files import atomic_write
+from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.galleries.results import Gallery
@@ -71,14 +70,10 @@ def export(
     with (
         connect(url, home) as backend,
         output.progress() as report,
-        tempfile.TemporaryDirectory(dir=archive.parent, prefix=".") as scratch,
+        atomic_write(archive, private=True) as draft,
+        draft.open("wb") as file,
     ):
-        (draft := Path(scratch, "draft")).touch(0o600)
-        with draft.open("wb") as file:
-            backend.galleries.export_archive(name, file, report)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(archive)
+        backend.galleries.export_archive(name, file, report)
     print(f"Wrote {archive}.")
 
 

@@ -1,0 +1,109 @@
+"""Moving a gallery to another model. It answers with the old one until every item has its new vector."""
+
+import json
+
+from sqlalchemy import Select, delete, func, insert, select, update
+from sqlalchemy.orm import Session
+
+from curvelens.models.errors import ConflictError, InputError
+from curvelens.models.images.decode import DECODER_VERSION
+from curvelens.models.images.sources import ImageSource
+from curvelens.models.progress import ProgressCallback
+from curvelens.serving.galleries.index.building import drop_indexes
+from curvelens.serving.galleries.storage import rows
+from curvelens.serving.galleries.storage.bundles import drop_unused_bundles, keep_bundle
+from curvelens.serving.galleries.storage.rows import within
+from curvelens.serving.galleries.workspace import Workspace
+from curvelens.serving.inference.model import Model
+from curvelens.serving.results import Failure
+from curvelens.serving.store.tables import GalleryRow, ItemRow, NextVectorRow, OriginalRow, VectorRow
+
+_NAMED_AT_MOST = 20
+
+
+def reembed(workspace: Workspace, name: str, model: Model, report: ProgressCallback) -> None:
+    """New vectors wait in a table of their own, so a run that is cut off goes on from there."""
+    with workspace.database.reading() as session:
+        gallery = rows.gallery_named(session, name)
+    if gallery.model_hash == model.bundle.hash:
+        return
+    with workspace.database.try_lock("reembed", gallery.id) as held:
+        if not held:
+            raise ConflictError(f"The gallery {name!r} is being re-embedded already.")
+        after = _begin(workspace, gallery, model)
+        while True:
+            after = _embed_after(workspace, gallery, model, after, report)
+            if _switch(workspace, gallery, model, after):
+                return
+
+
+def _begin(workspace: Workspace, gallery: GalleryRow, model: Model) -> int:
+    with workspace.database.writing() as session:
+        _refuse_strays(session, now := rows.still_there(session, gallery), model)
+        if now.next_model_hash != model.bundle.hash:
+            session.execute(delete(NextVectorRow).where(within(now, NextVectorRow.key)))
+            now.next_model_hash = model.bundle.hash
+        return session.scalar(select(func.max(NextVectorRow.key)).where(within(now, NextVectorRow.key))) or 0
+
+
+def _embed_after(workspace: Workspace, gallery: GalleryRow, model: Model, after: int, report: ProgressCallback) -> int:
+    while True:
+        with workspace.database.reading() as session:
+            keys = rows.next_part(session, now := rows.still_there(session, gallery), after)
+            originals = rows.read_originals(session, keys)
+            described = session.scalars(
+                select(ItemRow.key).where(ItemRow.key.in_(keys), ItemRow.source == "attributes")
+            )
+            attributes = {key: json.loads(originals.pop(key)) for key in described}
+        if not keys:
+            return after
+        report("Embedding", rows.number_of(keys[0]), now.last_number)
+        images = [ImageSource.from_bytes(content, rows.item_id(now, key)) for key, content in originals.items()]
+        vectors = {key: _placed(model, rows.item_id(now, key), row) for key, row in attributes.items()}
+        for key, vector in zip(originals, workspace.engine.vectors(model, images), strict=True):
+            if isinstance(vector, Failure):
+                raise ConflictError(f"Nothing was changed, because of the item {vector.name}: {vector.error.message}")
+            vectors[key] = rows.as_bytes(vector)
+        with workspace.database.writing() as session:
+            left = session.scalars(select(OriginalRow.key).where(OriginalRow.key.in_(vectors)))
+            if entries := [{"key": key, "vector": vectors[key]} for key in left]:
+                session.connection().execute(insert(NextVectorRow), entries)
+        after = keys[-1]
+
+
+def _placed(model: Model, item: str, attributes: dict[str, float]) -> bytes:
+    try:
+        return rows.as_bytes(model.attribute_encoder.embed([attributes])[0])
+    except InputError as error:
+        raise ConflictError(f"Nothing was changed, because of the item {item}: {error.message}") from error
+
+
+def _switch(workspace: Workspace, gallery: GalleryRow, model: Model, last: int) -> bool:
+    """False if more items have come since the last was embedded."""
+    with workspace.database.erasing() as session:
+        _refuse_strays(session, now := rows.still_there(session, gallery), model)
+        if rows.next_part(session, now, last):
+            return False
+        waiting = select(NextVectorRow.vector).where(NextVectorRow.key == VectorRow.key).scalar_subquery()
+        session.connection().execute(update(VectorRow).where(within(now, VectorRow.key)).values(vector=waiting))
+        session.execute(delete(NextVectorRow).where(within(now, NextVectorRow.key)))
+        drop_indexes(session, now)
+        keep_bundle(session, model.bundle)
+        now.model_name, now.model_hash, now.dimensions = model.bundle.name, model.bundle.hash, model.dimensions
+        now.next_model_hash, now.calibration = None, None
+        now.decoder_version, now.redecoded_to = DECODER_VERSION, 0
+        now.settings = now.settings | {"threshold": None}  # It was a score of the old model.
+        drop_unused_bundles(session)
+        return True
+
+
+def _refuse_strays(session: Session, gallery: GalleryRow, model: Model) -> None:
+    readable = ["image"] * bool(model.manifest.encoder) + ["attributes"] * bool(model.manifest.attribute_names)
+    bare: Select[int] = select(ItemRow.key).where(within(gallery, ItemRow.key), ItemRow.source.not_in(readable))
+    if keys := session.scalars(bare.limit(_NAMED_AT_MOST)).all():
+        count = session.scalar(select(func.count()).select_from(bare.subquery())) or 0
+        named = ", ".join(rows.item_id(gallery, key) for key in keys) + ", …" * (count > len(keys))
+        raise ConflictError(
+            f"Nothing was changed. {count:,} items came as vectors or attributes that this model cannot read: {named}",
+            code="cannot_reembed",
+        )

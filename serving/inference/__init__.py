@@ -1,0 +1,1 @@
+"""Loaded models, the networks in them, and the scheduler that runs them."""

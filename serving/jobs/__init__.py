@@ -1,0 +1,1 @@
+"""Work that outlives a request: jobs, maintenance and expiry."""

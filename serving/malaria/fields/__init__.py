@@ -1,0 +1,1 @@
+"""Reading one photo: detecting its cells, scoring them, and checking its quality."""

@@ -1,0 +1,93 @@
+"""Finding the red cells in a photo of unknown magnification."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from curvelens.models.bundle.runtime import Session
+from curvelens.models.errors import ImageError
+from curvelens.serving.malaria.fields.detection import find_cells
+from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, Circles
+
+Box = tuple[float, float, float, float]
+
+MAX_FIELD_AREA = 15_000
+"""In squares of one cell's diameter."""
+
+_SMALLEST_DIAMETER = 10
+_MAGNIFICATION_STEP = 1.15
+_PROBE_ACROSS = 9
+_CELLS_ACROSS = (4.5, 11, 27, 66, 160)
+"""Magnifications to try, as cells across the field. The finder copes with half to twice its best size."""
+_NO_CELLS = np.zeros((0, 3), np.float32)
+
+
+def _lit_box(image: Image.Image) -> Box:
+    """The part of a photo inside the eyepiece's black surround."""
+    step = max(1, min(image.size) // 96)
+    width, height = max(1, image.width // step), max(1, image.height // step)
+    brightness = np.asarray(image.resize((width, height), Image.Resampling.NEAREST)).max(axis=2)
+    lit = brightness >= 0.25 * np.percentile(brightness, 98)
+    columns, rows = np.flatnonzero(lit.any(axis=0)), np.flatnonzero(lit.any(axis=1))
+    left, right = np.clip([columns[0] - 1, columns[-1] + 2], 0, width) / width * image.width
+    top, bottom = np.clip([rows[0] - 1, rows[-1] + 2], 0, height) / height * image.height
+    return left, top, right, bottom
+
+
+def locate(finder: Session, image: Image.Image) -> Circles:
+    """The red cells, in the image's pixels."""
+    box = _lit_box(image)
+    diameter = _probe(finder, image, box)
+    if diameter is None:
+        return _NO_CELLS
+    circles, _ = _find(finder, image, box, _rounded(diameter, box))
+    if len(circles) and not 0.8 < (measured := float(np.median(circles[:, 2]))) / diameter < 1.25:
+        circles, _ = _find(finder, image, box, _rounded(measured, box))
+    return circles
+
+
+def _rounded(diameter: float, box: Box) -> float:
+    """To one of a few magnifications, so that a slightly different estimate seldom shifts the finder's grid."""
+    side = math.sqrt(_area(box))
+    return side * _MAGNIFICATION_STEP ** round(math.log(diameter / side, _MAGNIFICATION_STEP))
+
+
+def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
+    """The cells' diameter, from the magnification at which they cover most of a window in the field's middle."""
+    left, top, right, bottom = box
+    x, y, shorter = (left + right) / 2, (top + bottom) / 2, min(right - left, bottom - top)
+    best_cover, best_diameter = 0.0, None
+    for guess in (shorter / across for across in _CELLS_ACROSS):
+        if guess < _SMALLEST_DIAMETER:
+            break
+        reach = _PROBE_ACROSS * guess / 2
+        window = (max(left, x - reach), max(top, y - reach), min(right, x + reach), min(bottom, y + reach))
+        circles, scores = _find(finder, image, window, guess, carefully=False)
+        if len(circles) < 2:
+            continue
+        diameter = float(np.median(circles[:, 2]))
+        if (cover := float(scores.sum()) * diameter**2 / _area(window)) > best_cover:
+            best_cover, best_diameter = cover, diameter
+    return best_diameter
+
+
+def _find(
+    finder: Session, image: Image.Image, box: Box, diameter: float, *, carefully: bool = True
+) -> tuple[Circles, NDArray[np.float32]]:
+    if _area(box) > MAX_FIELD_AREA * diameter**2:
+        message = f"The picture has room for over {MAX_FIELD_AREA:,} cells. Send single fields at a higher power."
+        raise ImageError(message, code="image_too_large")
+    corner, extent = np.array(box[:2]), np.array(box[2:]) - box[:2]
+    width, height = np.ceil(extent * CELL_DIAMETER / diameter).astype(int).tolist()
+    view = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=1.5))
+    circles, scores = find_cells(finder, view, carefully=carefully)
+    scale = extent / (width, height)
+    circles[:, :2] = circles[:, :2] * scale + corner
+    circles[:, 2] *= scale.mean()
+    return circles, scores
+
+
+def _area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])

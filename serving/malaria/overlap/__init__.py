@@ -1,0 +1,1 @@
+"""Photos that show some of the same cells: registering them, and counting each cell once."""

@@ -1,0 +1,146 @@
+"""Slides that are kept, so that people can add to them and correct them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import PurePath
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from curvelens.models.errors import ConflictError
+from curvelens.models.images.sources import ImageSource
+from curvelens.serving.inference.engine import Engine
+from curvelens.serving.inference.model import Model
+from curvelens.serving.malaria.diagnosis import Basis
+from curvelens.serving.malaria.fields.pages import check_slide_size, split_pages
+from curvelens.serving.malaria.labs.service import Labs
+from curvelens.serving.malaria.overlap.counting import views_of
+from curvelens.serving.malaria.results import Decision, SlideDetails, SmearOptions
+from curvelens.serving.malaria.slides import example
+from curvelens.serving.malaria.slides.results import KeptField, Slide, SlideEntry, SlideList
+from curvelens.serving.malaria.slides.rows import (
+    check_cell,
+    find_field,
+    find_slide,
+    new_id,
+    row_task,
+    to_field,
+    to_slide,
+)
+from curvelens.serving.results import Failure
+from curvelens.serving.store.database import Database
+from curvelens.serving.store.tables import DecisionRow, FieldRow, SlideRow
+from curvelens.serving.text import matches
+
+_NEWEST_FIRST = SlideRow.created_at.desc(), SlideRow.id
+
+
+@dataclass(frozen=True)
+class Slides:
+    _engine: Engine
+    _database: Database
+    _labs: Labs
+
+    def create(self, images: Sequence[ImageSource], options: SmearOptions, *, synthetic: bool = False) -> Slide:
+        model = self._engine.model(options.model)
+        basis = self._labs.applied(options.lab, Basis.of(model))
+        details = dict(options.details) | {"name": options.name or PurePath(images[0].name).stem[:200]}
+        fields, slide = self._read(model, images), new_id()
+        with self._database.writing() as session:
+            now = datetime.now(UTC).replace(tzinfo=None)
+            row = SlideRow(
+                id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details
+            )
+            session.add(_with_fields(row, fields))
+        return self.get(slide)
+
+    def create_example(self) -> Slide:
+        return self.create(example.example_photos(), SmearOptions(name=example.NAME), synthetic=True)
+
+    def get(self, slide: str) -> Slide:
+        with self._database.reading() as session:
+            return to_slide(find_slide(session, slide))
+
+    def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
+        """The slides whose name and patient hold each word of `search`, newest first."""
+        with self._database.reading() as session:
+            names = session.execute(select(SlideRow.id, SlideRow.name, SlideRow.patient).order_by(*_NEWEST_FIRST))
+            found = [slide for slide, name, patient in names if not search or matches(search, name, patient)]
+            page = select(SlideRow).where(SlideRow.id.in_(found[offset : offset + limit])).order_by(*_NEWEST_FIRST)
+            entries = [
+                SlideEntry(
+                    id=row.id, name=row.name, patient=row.patient, read_at=row.basis["read_at"], synthetic=row.synthetic
+                )
+                for row in session.scalars(page)
+            ]
+        return SlideList(total=len(found), slides=entries)
+
+    def update(self, slide: str, details: SlideDetails) -> Slide:
+        """Change the details that were given, and leave the rest. A name that is replaced leaves the disk."""
+        replaces_text = not details.model_fields_set.isdisjoint(("name", "patient", "lab"))
+        with self._database.erasing() if replaces_text else self._database.writing() as session:
+            row = find_slide(session, slide)
+            if "lab" in details.model_fields_set:
+                row.basis = self._labs.applied(details.lab, Basis(**row.basis)).model_dump(mode="json")
+            for name in details.model_fields_set:
+                setattr(row, name, getattr(details, name))
+        return self.get(slide)
+
+    def delete(self, slide: str) -> None:
+        with self._database.erasing() as session:
+            session.delete(find_slide(session, slide))
+
+    def add_fields(self, slide: str, images: Sequence[ImageSource]) -> Slide:
+        with self._database.reading() as session:
+            row = find_slide(session, slide)
+            basis, synthetic = Basis(**row.basis), row.synthetic
+        if synthetic:
+            raise ConflictError("Real photos do not belong on the synthetic example. Start a new slide.")
+        model = self._engine.model(basis.model)
+        if model.bundle.hash != basis.model_hash:
+            raise ConflictError(f"The model {basis.model} has changed since it read this slide. Start a new slide.")
+        fields = self._read(model, images)
+        with self._database.writing() as session:
+            _with_fields(find_slide(session, slide), fields)
+        return self.get(slide)
+
+    def remove_field(self, slide: str, field: str) -> Slide:
+        """Decisions on cells that another photo also shows stay with that photo."""
+        with self._database.erasing() as session:
+            removed = find_field(session, slide, field)
+            for kept in to_slide(find_slide(session, slide)).results:
+                if isinstance(kept, KeptField) and kept.id != field:
+                    for place, cell in enumerate(kept.cells):
+                        if cell.decision:
+                            _store_decision(session, kept.id, place, cell.decision)
+            session.delete(removed)
+        return self.get(slide)
+
+    def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
+        """The decision holds for the cell in every photo that shows it."""
+        with self._database.writing() as session:
+            check_cell(to_field(find_field(session, slide, field)), cell)
+            fields = [each for each in map(to_field, find_slide(session, slide).fields) if isinstance(each, KeptField)]
+            for view in views_of(fields, [each.id for each in fields].index(field), cell):
+                _store_decision(session, fields[view.field].id, view.place, decision)
+        return self.get(slide)
+
+    def _read(self, model: Model, images: Sequence[ImageSource]) -> list[FieldRow]:
+        rows = self._engine.scheduler.run(model.part(row_task), split_pages(images))
+        return [FieldRow(id=new_id(), result=row.model_dump()) if isinstance(row, Failure) else row for row in rows]
+
+
+def _store_decision(session: Session, field: str, cell: int, decision: Decision | None) -> None:
+    if decision:
+        session.merge(DecisionRow(field_id=field, cell=cell, decision=decision))
+    elif earlier := session.get(DecisionRow, (field, cell)):
+        session.delete(earlier)
+
+
+def _with_fields(slide: SlideRow, fields: Sequence[FieldRow]) -> SlideRow:
+    check_slide_size(len(slide.fields) + len(fields))
+    for position, field in enumerate(fields, slide.fields[-1].position + 1 if slide.fields else 0):
+        field.position = position
+        slide.fields.append(field)
+    return slide

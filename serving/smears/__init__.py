@@ -1,1 +1,0 @@
-"""From photos of a thin smear to a verdict. Nothing here is stored."""

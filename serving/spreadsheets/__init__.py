@@ -1,1 +1,0 @@
-"""Tables as spreadsheets save and open them."""
