@@ -12,7 +12,7 @@ from curvelens.models.images.sources import ImageSource, find_images
 from curvelens.models.nets.classifier import Architecture, Classifier
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import BATCH_SIZE
-from curvelens.training import machine
+from curvelens.training.engine.device import prepare_device
 
 PAPER = Architecture(backbone="resnet50", input_size=(128, 128), hidden_size=512, embedding_size=256)
 
@@ -22,7 +22,7 @@ def decode_all(sources: list[ImageSource], size: tuple[int, int]) -> Pixels:
 
 
 def main() -> None:
-    machine.prepare("cpu")
+    prepare_device("cpu")
     torch.set_num_threads(1)
     sources = [ImageSource.from_bytes(path.read_bytes()) for path in find_images([data_folder() / "cells"])]
     batches = [sources[start : start + BATCH_SIZE] for start in range(0, len(sources), BATCH_SIZE)]

@@ -8,7 +8,7 @@ import numpy as np
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.storage.rows import Vectors
 from curvelens.serving.service import Service
-from curvelens.training.reid.people import NOBODY, read_crops
+from curvelens.training.tasks.reid.data import NOBODY, read_crops
 
 _MOST_CROPS = 8_000
 

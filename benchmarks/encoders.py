@@ -14,7 +14,7 @@ from curvelens.models.images.sources import find_images
 from curvelens.models.nets.colour import FixedColour
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.training import machine
+from curvelens.training.engine.device import prepare_device
 
 PEERS = {
     "reid": ("resnet50", {}, (256, 128), (64, 128), 32),
@@ -71,7 +71,7 @@ def in_large_galleries(client: Client, photo: ImageSource) -> None:
 
 
 def main() -> None:
-    machine.prepare("cpu")
+    prepare_device("cpu")
     torch.set_num_threads(1)
     with Service(Settings()) as service:
         for name in PEERS:

@@ -19,12 +19,18 @@ from curvelens.serving.galleries.classes.familiarity import Familiarity
 from curvelens.serving.galleries.classes.machines import Examples, Points
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.training import machine
-from curvelens.training.data.arrays import fingerprint
-from curvelens.training.data.cache import Cache
-from curvelens.training.evaluation.embedding import embed_files
-from curvelens.training.evaluation.few_shot import FewShotSet
-from curvelens.training.fewshot.episodes import Episode, Scorer, accuracies, as_a_gallery, cosine_prototypes, episodes
+from curvelens.training.data.cache import Cache, fingerprint
+from curvelens.training.engine.device import prepare_device
+from curvelens.training.engine.evaluation import embed_files
+from curvelens.training.tasks.fewshot.episodes import (
+    Episode,
+    Scorer,
+    accuracies,
+    as_a_gallery,
+    cosine_prototypes,
+    episodes,
+)
+from curvelens.training.tasks.fewshot.evaluation import FewShotSet
 
 EPISODES, MOST_HEALTHY = 600, 30
 
@@ -82,7 +88,7 @@ def main(public: Path, home: Path) -> None:
         "miniImageNet": FewShotSet(public / "miniimagenet", None, "test", 40),
         "CUB": FewShotSet(public / "cub", shared / "splits" / "cub-fewshot", "test", 30),
     }
-    features = Cache(cache, machine.prepare("cpu"))
+    features = Cache(cache, prepare_device("cpu"))
     with Service(Settings(home=home)) as service, torch.no_grad():
         model = service.model("fewshot")
         points = {name: embedded(service, "fewshot", each.paths, cache) for name, each in subjects.items()}

@@ -13,17 +13,17 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.images.decode import load_pixels
 from curvelens.serving.settings import Settings
 from curvelens.training.data.cache import Cache
-from curvelens.training.data.labelled import split, survey_classes
-from curvelens.training.evaluation.classification import true_labels
-from curvelens.training.export.graph import run_all
-from curvelens.training.settings.classify import ClassifyRecipe
+from curvelens.training.engine.export.graph import run_all
+from curvelens.training.tasks.classify.data import audit_classes, split
+from curvelens.training.tasks.classify.evaluation import true_labels
+from curvelens.training.tasks.classify.settings import ClassifyRecipe
 
 
 def main() -> None:
     bundle, data = Bundle.open(Path(sys.argv[1])), Path(sys.argv[2])
     manifest = bundle.manifest
     recipe = ClassifyRecipe(**manifest.recipe)
-    examples = split(recipe, survey_classes(recipe, data, Cache(Settings.load().folder("cache"))))["test"]
+    examples = split(recipe, audit_classes(recipe, data, Cache(Settings.load().folder("cache"))))["test"]
     truth = true_labels(manifest.labels, examples)
     pixels = np.stack([load_pixels(example.path.read_bytes(), manifest.input_size) for example in examples])
     for graph in filter(None, (manifest.encoder.float_graph, manifest.encoder.int8_graph)):

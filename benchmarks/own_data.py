@@ -22,10 +22,10 @@ from benchmarks.wide import linked, seconds
 from curvelens.models.images.sources import find_images
 from curvelens.models.nets.extractor import Features
 from curvelens.serving.settings import Settings
-from curvelens.training.fewshot.sets import class_folders
-from curvelens.training.recipe import load_recipe
-from curvelens.training.run import Run
-from curvelens.training.workbench import Workbench
+from curvelens.training.engine.context import RunContext
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.run import Run
+from curvelens.training.tasks.fewshot.data import class_folders
 
 
 def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) -> None:
@@ -48,7 +48,7 @@ def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) ->
                 for each, path in zip(running.client.classify("ours", test), test, strict=True)
             ]
         )
-    cache = Workbench.open(Settings(home=home)).cache
+    cache = RunContext.open(Settings(home=home)).cache
     known, asked = (
         cache.inputs(paths, cache.frozen(Features(taps=(6, 9, 12))), frozen=True)[:] for paths in (sorted(train), test)
     )
@@ -83,7 +83,7 @@ def one_epoch(images: list[Path], folder: Path) -> None:
 
     theirs, began = seconds(plain), time.perf_counter()
     recipe = load_recipe("classify", ["model.backbone=resnet18", "schedule.epochs=2", "data.val_share=0.001"])
-    Run.plan(recipe, folder / "train", Workbench.open(Settings(home=folder / "home"), note_the_ends)).train()
+    Run.plan(recipe, folder / "train", RunContext.open(Settings(home=folder / "home"), note_the_ends)).train()
     first, second = np.diff([began, *ends]) / theirs
     print(f"epochs of {len(images):,} images: {first:.2f} and then {second:.2f} of the plain loop's {theirs:.1f} s")
 

@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks.harness import server
 from curvelens.app.client import Client, FieldReading
 from curvelens.models.images.decode import decode
-from curvelens.training.smears.marks import Marks, read_marks
+from curvelens.training.tasks.malaria.data.marks import Marks, read_marks
 
 FIELDS_PER_SLIDE = 15
 CHANGES = ("turned", "mirrored", "halved", "JPEG 50")

@@ -18,9 +18,9 @@ from curvelens.serving.galleries.options import Query, VectorItem
 from curvelens.serving.galleries.storage.rows import Vectors
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.training.reid.cameras import through_other_cameras
-from curvelens.training.reid.people import NOBODY, Crop, Identities, read_crops
-from curvelens.training.reid.ranking import Embedded, mean_average_precision
+from curvelens.training.tasks.reid.augment import through_other_cameras
+from curvelens.training.tasks.reid.data import NOBODY, Crop, Identities, read_crops
+from curvelens.training.tasks.reid.ranking import Embedded, mean_average_precision
 
 PEOPLE, TRIALS, DRAWS = 74, 6, 5
 

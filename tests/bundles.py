@@ -7,8 +7,8 @@ from curvelens.models.bundle.folder import Bundle, file_hash, write_manifest
 from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manifest
 from curvelens.models.geometry import sphere
 from curvelens.models.geometry.kernels import named_kernel
-from curvelens.training.export.bundle import write_reference
-from curvelens.training.export.graph import export_graph, save_halved
+from curvelens.training.engine.export.bundle import write_reference
+from curvelens.training.engine.export.graph import export_graph, save_halved
 
 PARAMETERS = {"curvature": 1.0, "entry": "clip", "xi": 0.8, "alpha": 0.7}
 

@@ -68,13 +68,6 @@ def client(url):
         yield client
 
 
-@pytest.fixture
-def bench(tmp_path):
-    from curvelens.training.workbench import Workbench
-
-    return Workbench.open(Settings(home=tmp_path / "home"))
-
-
 @pytest.fixture(scope="session")
 def postgres():
     if not find_programs():

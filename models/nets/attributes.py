@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from curvelens.models.geometry.arrays import unit
-from curvelens.models.nets.learned_kernel import LearnedKernel
+from curvelens.models.losses.learned_kernel import LearnedKernel
 
 
 class AttributeNet(nn.Module):

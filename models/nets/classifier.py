@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from curvelens.models.geometry import sphere
+from curvelens.models.losses.heads import Head, HeadName, build_head
+from curvelens.models.losses.learned_kernel import Geometry, LearnedKernelHead
 from curvelens.models.nets.discriminant import Discriminant
 from curvelens.models.nets.extractor import Extractor, Features
-from curvelens.models.nets.heads import Head, HeadName, build_head
-from curvelens.models.nets.learned_kernel import Geometry, KernelClasses
 
 
 class Architecture(Features):
@@ -44,7 +44,7 @@ class Classifier(nn.Module):
 
     temperature: Tensor
     neck: nn.Sequential | Discriminant
-    head: Head | KernelClasses
+    head: Head | LearnedKernelHead
 
     def __init__(
         self,
@@ -69,7 +69,7 @@ class Classifier(nn.Module):
             self.neck = _neck(architecture, self.backbone.size)
             size = architecture.embedding_size or architecture.hidden_size or self.backbone.size
         if architecture.head == "kernel":
-            self.head = KernelClasses(size, labels + refuses, geometry or Geometry())
+            self.head = LearnedKernelHead(size, labels + refuses, geometry or Geometry())
         else:
             self.head = build_head(
                 architecture.head,
@@ -100,12 +100,12 @@ class Classifier(nn.Module):
         return vectors / math.sqrt(vectors.shape[1])
 
     def points(self, vectors: Tensor) -> Tensor:
-        if isinstance(self.head, KernelClasses):
+        if isinstance(self.head, LearnedKernelHead):
             return self.head.space.kernel.points(vectors)
         return sphere.project(vectors) if self.architecture.space == "sphere" else vectors
 
     def _embedding(self, vectors: Tensor) -> Tensor:
-        if isinstance(self.head, KernelClasses):
+        if isinstance(self.head, LearnedKernelHead):
             return self.head.space.kernel.embed(self.points(vectors))
         if self.architecture.space == "sphere":
             return sphere.embed(vectors)

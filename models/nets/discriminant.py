@@ -1,4 +1,4 @@
-"""A neck that is fitted in closed form. With few photos it beats one that is trained by descent."""
+"""A neck that is fitted in closed form. With few photos it beats one that is trained by train_step."""
 
 import math
 

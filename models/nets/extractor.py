@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from curvelens.models.errors import RecipeError
 from curvelens.models.nets.backbones import build_backbone, feature_count
 from curvelens.models.nets.colour import FixedColour, RelativeColour
-from curvelens.models.nets.tapped_vit import TappedVit, Vit
+from curvelens.models.nets.vit import IntermediateVit, Vit
 from curvelens.models.validation import Strict
 
 DINO = "vit_small_patch14_dinov2.lvd142m"
@@ -42,7 +42,7 @@ class Extractor(nn.Module):
 
     def train_only_last(self, blocks: int) -> None:
         """The other weights then stay as they were published, and need no gradients."""
-        if not isinstance(self.backbone, TappedVit):
+        if not isinstance(self.backbone, IntermediateVit):
             raise RecipeError("model.trained_blocks is for vision transformers.")
         self.requires_grad_(False)
         self.backbone.vit.blocks[-blocks:].requires_grad_(True)
@@ -52,7 +52,7 @@ def _backbone(features: Features) -> nn.Module:
     backbone = build_backbone(features.backbone, pretrained=features.pretrained)
     if isinstance(backbone, Vit):
         if max(features.taps, default=0) <= len(backbone.blocks):
-            return TappedVit(backbone, features.input_size, tuple(sorted(set(features.taps))))
+            return IntermediateVit(backbone, features.input_size, tuple(sorted(set(features.taps))))
     elif not features.taps:
         return backbone
     raise RecipeError(f"model.taps: {features.backbone} has no such transformer blocks. Set model.taps=[].")

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from curvelens.models.geometry.arrays import norm, unit
+from curvelens.models.losses.learned_kernel import Geometry, LearnedKernel
 from curvelens.models.nets.extractor import Extractor, Features
-from curvelens.models.nets.learned_kernel import Geometry, LearnedKernel
 
 _SUBJECT_POWER, _DETAIL_POWER, _FLOOR = 0.15, 0.35, 0.05
 _DETAIL_LENGTH = 0.2

@@ -12,9 +12,9 @@ from torch.nn.functional import batch_norm, instance_norm
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.geometry.arrays import norm
+from curvelens.models.losses.learned_kernel import Geometry, KernelHead, LearnedKernel
 from curvelens.models.nets.backbones import conv_block, timm_model
 from curvelens.models.nets.colour import FixedColour
-from curvelens.models.nets.learned_kernel import Geometry, KernelHead, LearnedKernel
 from curvelens.models.validation import Strict
 
 _POOLING_POWER = 3

@@ -118,7 +118,9 @@ def watch(event, of):
     if event == "import" and of[0] == "onnxruntime":
         print(os.getenv("ORT_DISABLE_TELEMETRY"))
 sys.addaudithook(watch)
-import curvelens.training.experiments.grid, curvelens.training.report.page
+import curvelens.training.experiments.grid, curvelens.training.engine.report.page
+from curvelens.training.tasks.registry import TASKS, load_task
+list(map(load_task, TASKS))
 print("faiss" in sys.modules)
 """
     clean = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}

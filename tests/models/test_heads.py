@@ -6,9 +6,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from curvelens.models.nets import margins
+from curvelens.models.losses import margins
+from curvelens.models.losses.heads import HeadName, build_head
 from curvelens.models.nets.classifier import Architecture, Classifier
-from curvelens.models.nets.heads import HeadName, build_head
 
 SCALE, MARGIN = 12.0, 0.4
 PSI = {

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from curvelens.models.geometry import ball
 from curvelens.models.geometry.kernels import KERNELS
-from curvelens.models.nets.learned_kernel import Geometry, KernelHead, LearnedKernel
+from curvelens.models.losses.learned_kernel import Geometry, KernelHead, LearnedKernel
 
 seeds = st.integers(0, 2**32 - 1)
 curvatures = st.sampled_from([0.001, 0.01, 0.25, 1.0])

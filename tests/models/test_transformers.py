@@ -12,7 +12,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import RecipeError
 from curvelens.models.nets import extractor
 from curvelens.models.nets.extractor import Extractor, Features
-from curvelens.training.export.graph import check_parity, export_graph, save_halved
+from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
 
 FAMILIES = [
     "vit_base_patch16_clip_224",

@@ -3,6 +3,8 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
+from curvelens.serving.settings import Settings
+from curvelens.training.engine.context import RunContext
 from tests.flags import COLOURS, NAMES
 
 
@@ -46,3 +48,8 @@ def flags(tmp_path_factory):
     for name, lines in lists.items():
         (folder / f"{name}.txt").write_text("\n".join(lines))
     return folder
+
+
+@pytest.fixture
+def context(tmp_path):
+    return RunContext.open(Settings(home=tmp_path / "home"))

@@ -10,12 +10,12 @@ from PIL import Image
 
 from curvelens.models.errors import DataError
 from curvelens.training.data import cache as caching
+from curvelens.training.data.audit import audit
 from curvelens.training.data.examples import Example, hold_out
 from curvelens.training.data.folders import given_parts, passed_over, read_classes
-from curvelens.training.data.survey import survey
-from curvelens.training.fewshot.sets import read_parts
-from curvelens.training.smears.marks import match, read_marks
-from curvelens.training.zeroshot.sets import read_zero_shot
+from curvelens.training.tasks.fewshot.data import read_parts
+from curvelens.training.tasks.malaria.data.marks import match, read_marks
+from curvelens.training.tasks.zeroshot.data import read_zero_shot
 from tests.pictures import cell, write_classes
 
 PATIENT = re.compile(r"^C\d+")
@@ -70,15 +70,15 @@ def test_a_patient_in_two_parts_is_refused(classes, tmp_path):
         given_parts(tmp_path / "parts", PATIENT, None)
 
 
-def test_the_survey_names_all_that_is_amiss(classes, bench):
+def test_the_survey_names_all_that_is_amiss(classes, context):
     (classes / "Uninfected" / "broken.PNG").write_bytes(b"x")
     (classes / "Uninfected" / "Thumbs.db").write_bytes(b"x")
     (classes / "loose.png").write_bytes(cell(20))
     for name in ("empty", "Él solo"):
         (classes / name).mkdir()
     (classes / "Él solo" / "só esta.JPG").write_bytes(cell(21))
-    found = survey({"train": read_classes(classes)}, bench.cache, passed_over(classes))
-    told = "\n".join(found.findings)
+    found = audit({"train": read_classes(classes)}, context.cache, passed_over(classes))
+    told = "\n".join(found.notes)
     assert len(found.parts["train"]) == 13
     for words in (
         "3 classes",
@@ -92,17 +92,17 @@ def test_the_survey_names_all_that_is_amiss(classes, bench):
     assert "Thumbs" not in told
 
 
-def test_a_copy_in_another_format_never_lies_on_both_sides(classes, tmp_path, bench):
+def test_a_copy_in_another_format_never_lies_on_both_sides(classes, tmp_path, context):
     shutil.copytree(classes, tmp_path / "parts" / "Train")
     (held := tmp_path / "parts" / "test" / "uninfected").mkdir(parents=True)
     Image.open(classes / "Uninfected" / "C0_0.png").save(held / "copy.bmp")
     shutil.copy(classes / "Uninfected" / "C1_2.png", tmp_path / "parts" / "Train" / "Uninfected" / "again.png")
-    found = survey(given_parts(tmp_path / "parts", None, None), bench.cache)
+    found = audit(given_parts(tmp_path / "parts", None, None), context.cache)
     groups = {each.path.name: each.group for each in found.parts["train"] if each.label == "Uninfected"}
     assert "C0_0.png" not in groups
     assert groups["again.png"] == groups["C1_2.png"]
     assert found.parts["test"][0].label == "Uninfected"
-    assert "a duplicate of a test image" in "".join(found.findings)
+    assert "a duplicate of a test image" in "".join(found.notes)
 
 
 @pytest.mark.parametrize(

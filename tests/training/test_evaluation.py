@@ -5,10 +5,10 @@ from curvelens.serving.inference.results import Classification
 from curvelens.serving.malaria.results import Cell, FieldReading
 from curvelens.serving.results import Failure, Notice
 from curvelens.training.data.examples import Example
-from curvelens.training.evaluation.classification import evaluate_classes
-from curvelens.training.evaluation.intervals import share
-from curvelens.training.evaluation.smears import evaluate_fields
-from curvelens.training.smears.marks import Marks
+from curvelens.training.engine.intervals import share
+from curvelens.training.tasks.classify.evaluation import evaluate_classes
+from curvelens.training.tasks.malaria.data.marks import Marks
+from curvelens.training.tasks.malaria.evaluation import evaluate_fields
 
 FAILURE = Failure(name="", error=Notice(code="", message=""))
 

@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from curvelens.serving.settings import Settings
+from curvelens.training.engine.context import RunContext
+from curvelens.training.engine.recipe import load_recipe
 from curvelens.training.experiments import grid
 from curvelens.training.experiments.design import as_overrides, built_in_designs, conditions, load_design
 from curvelens.training.experiments.summary import interval, write_summary
-from curvelens.training.recipe import load_recipe
-from curvelens.training.workbench import Workbench
 from tests.people import write_people
 from tests.pictures import write_classes
 from tests.processes import curvelens
@@ -39,7 +39,7 @@ def sets(tmp_path_factory, flags, feature_files):
 
 @pytest.fixture(scope="module")
 def shared_bench(tmp_path_factory):
-    return Workbench.open(Settings(home=tmp_path_factory.mktemp("home")))
+    return RunContext.open(Settings(home=tmp_path_factory.mktemp("home")))
 
 
 @pytest.mark.parametrize(("name", "size"), BUDGETS)
@@ -85,9 +85,9 @@ small = { recipe = "classify", data = { cifar10 = {} }, seeds = 2, tune = { "sch
 """
 
 
-def test_only_the_tuned_runs_see_the_test_part_and_none_runs_twice(sets, tmp_path, bench, monkeypatch):
+def test_only_the_tuned_runs_see_the_test_part_and_none_runs_twice(sets, tmp_path, context, monkeypatch):
     (tmp_path / "trial.toml").write_text(DESIGN)
-    design, tested, score = load_design(str(tmp_path / "trial.toml")), [], grid.figures_on_test
+    design, tested, score = load_design(str(tmp_path / "trial.toml")), [], grid._test_metrics
     settings = ["model.backbone=cnn4", "model.input_size=[16,16]", "schedule.epochs=3"]
 
     def recording(run, count):
@@ -97,14 +97,14 @@ def test_only_the_tuned_runs_see_the_test_part_and_none_runs_twice(sets, tmp_pat
         tested.append((run.recipe.model.space, run.recipe.seed, run.recipe.schedule.learning_rate))
         return score(run, count)
 
-    monkeypatch.setattr(grid, "figures_on_test", recording)
+    monkeypatch.setattr(grid, "_test_metrics", recording)
     with pytest.raises(KeyboardInterrupt):
-        grid.Grid(design, design.small, sets, bench, settings).run()
-    results = grid.Grid(design, design.small, sets, bench, settings).run()
+        grid.Grid(design, design.small, sets, context, settings).run()
+    results = grid.Grid(design, design.small, sets, context, settings).run()
     assert tested == [(space, seed, 0.01) for space in design.arms for seed in range(2)]
 
     table = write_summary("trial", design, design.small, results, {}, tmp_path / "here")
-    options = ("--data", sets, "--out", tmp_path / "out", "--home", bench.settings.home)
+    options = ("--data", sets, "--out", tmp_path / "out", "--home", context.settings.home)
     done = curvelens("experiment", tmp_path / "trial.toml", *options, *(f"--set={each}" for each in settings))
     assert table in done.stdout
     assert json.loads((tmp_path / "out" / "trial.json").read_text()) == results.model_dump()

@@ -9,9 +9,10 @@ from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ExportError
 from curvelens.models.nets.classifier import Architecture, Classifier
-from curvelens.training.export import calibration, int8
-from curvelens.training.export.classifier import harm_to_labels
-from curvelens.training.export.graph import check_parity, export_graph, run_all, save_halved
+from curvelens.training.engine.export import int8
+from curvelens.training.engine.export.graph import check_parity, export_graph, run_all, save_halved
+from curvelens.training.tasks.classify.export import check_int8_accuracy
+from curvelens.training.tasks.malaria import calibration
 from tests.pictures import cell_image
 
 CELLS = np.stack([cell_image(place, infected=place % 2).resize((64, 64)) for place in range(40)])
@@ -42,7 +43,9 @@ def test_an_int8_graph_that_loses_accuracy_is_dropped():
 
     plain = Wiser(MALARIA / "encoder.onnx")
     labels = run_all(plain, CELLS)["probabilities"].argmax(axis=1)
-    assert "loses" in int8.reason_to_drop(MALARIA / "encoder.int8.onnx", plain, CELLS, partial(harm_to_labels, labels))
+    assert "loses" in int8.reason_to_drop(
+        MALARIA / "encoder.int8.onnx", plain, CELLS, partial(check_int8_accuracy, labels)
+    )
 
 
 def test_calibration_recovers_known_odds():

@@ -7,11 +7,11 @@ import torch
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
-from curvelens.models.nets.tapped_vit import TappedVit
-from curvelens.training.fewshot.episodes import episodes
-from curvelens.training.fewshot.sets import read_parts, training_parts
-from curvelens.training.recipe import load_recipe
-from curvelens.training.tasks.fewshot import FewShotTask
+from curvelens.models.nets.vit import IntermediateVit
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.tasks.fewshot.data import read_parts, training_parts
+from curvelens.training.tasks.fewshot.episodes import episodes
+from curvelens.training.tasks.fewshot.training import EpisodicTraining
 from tests.people import crop, write_people
 from tests.processes import curvelens
 
@@ -69,7 +69,7 @@ def test_episodes_are_seeded_and_never_ask_what_they_showed():
 
 def test_taps_leave_the_transformers_own_answer_as_it_is():
     vit, images = timm.create_model("test_vit", num_classes=0, dynamic_img_size=True).eval(), torch.randn(2, 3, 64, 96)
-    features = TappedVit(vit, (64, 96), (1, 3))(images)
+    features = IntermediateVit(vit, (64, 96), (1, 3))(images)
     assert features.shape[1] == 5 * vit.embed_dim
     torch.testing.assert_close(features[:, : vit.embed_dim], vit(images), atol=1e-4, rtol=1e-4)
 
@@ -81,11 +81,11 @@ def people(tmp_path_factory):
 
 @pytest.mark.parametrize("mean", ["ball", "tangent"])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_lowers_the_episodic_loss(people, bench, kernel, mean):
+def test_every_kernel_lowers_the_episodic_loss(people, context, kernel, mean):
     recipe = load_recipe(
         "fewshot-conv4", ["model.input_size=[16,16]", f"geometry.kernel={kernel}", f"episodes.mean={mean}"]
     )
-    task = FewShotTask(recipe, people, bench.cache)
+    task = EpisodicTraining(recipe, people, context.cache)
     batch, optimiser = (
         [torch.tensor(task.batch([0], np.random.default_rng(0))[0])],
         torch.optim.Adam(task.model.parameters()),

@@ -3,24 +3,24 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from curvelens.models.errors import RecipeError
-from curvelens.training import checkpoint, loop
-from curvelens.training.descent import learning_rate
-from curvelens.training.jobs import prepare_job
-from curvelens.training.recipe import load_recipe
-from curvelens.training.settings.common import Schedule
-from curvelens.training.tasks.classify import ClassifyTask
+from curvelens.training.engine import checkpoint, loop
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.settings import Schedule
+from curvelens.training.engine.step import learning_rate
+from curvelens.training.tasks.classify.task import build
+from curvelens.training.tasks.classify.training import ClassifierTraining
 from tests.pictures import write_classes
 
 SMALL = ["model.input_size=[16, 16]", "schedule.batch_size=16", "schedule.epochs=3"]
 
 
 @pytest.fixture
-def train(tmp_path, bench):
+def train(tmp_path, context):
     cells = write_classes(tmp_path / "cells")
 
-    def train(name, *overrides, report=lambda *_: None, task=ClassifyTask):
+    def train(name, *overrides, report=lambda *_: None, task=ClassifierTraining):
         recipe = load_recipe("malaria-cells", [*SMALL, *overrides])
-        usual = prepare_job(recipe, cells, bench).stages[0].task
+        usual = build(recipe, cells, context).phases[0].trainable
         chosen = task(recipe, usual.classes, usual.net)
         loop.fit(chosen, recipe.schedule, tmp_path / name, seed=recipe.seed, device=torch.device("cpu"), report=report)
         return checkpoint.load(tmp_path / name)
@@ -47,7 +47,7 @@ def test_a_broken_run_ends_exactly_as_an_unbroken_one(train, monkeypatch, last_s
 def test_the_best_epoch_is_kept_and_each_is_logged(train, tmp_path):
     scores, weights = iter([0.25, 0.75, 0.5]), []
 
-    class Scripted(ClassifyTask):
+    class Scripted(ClassifierTraining):
         def validate(self):
             weights.append(self.model.head.weight.detach().clone())
             return {"score": next(scores)}

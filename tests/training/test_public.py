@@ -15,8 +15,8 @@ from PIL import Image
 
 from curvelens.models.errors import DownloadError
 from curvelens.models.progress import no_progress
-from curvelens.training.public import fetching
-from curvelens.training.public.catalogue import SETS
+from curvelens.training.data.public import fetching
+from curvelens.training.data.public.catalogue import SETS
 from tests.pictures import write_classes
 from tests.processes import curvelens
 

@@ -2,7 +2,8 @@ import pytest
 
 from curvelens.models.errors import RecipeError
 from curvelens.models.geometry.kernels import KERNELS
-from curvelens.training.recipe import built_in_recipes, load_recipe
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.tasks.registry import built_in_recipes
 
 
 @pytest.mark.parametrize("name", sorted(set(built_in_recipes()) - {"distil-teacher"}))

@@ -18,12 +18,12 @@ from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.nets.person import InstanceNorm
 from curvelens.serving.inference.results import Embedding
-from curvelens.training.evaluation.people import PeopleTrial
-from curvelens.training.recipe import load_recipe
-from curvelens.training.reid.people import Identities, read_crops
-from curvelens.training.reid.ranking import Embedded, ranking_figures
-from curvelens.training.reid.splitting import survey_people, training_crops
-from curvelens.training.tasks.reid import ReidTask
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.tasks.reid.data import Identities, read_crops
+from curvelens.training.tasks.reid.evaluation import PeopleTrial
+from curvelens.training.tasks.reid.ranking import Embedded, ranking_figures
+from curvelens.training.tasks.reid.splitting import audit_people, training_crops
+from curvelens.training.tasks.reid.training import ReidTraining
 from tests.people import clustered, write_people
 from tests.processes import curvelens
 
@@ -51,11 +51,11 @@ def test_reranking_helps_where_people_have_many_crops():
     assert figures(crops, crops, rerank=True)["mAP"] > figures(crops, crops)["mAP"] + 0.05
 
 
-def test_validation_people_are_never_trained_on_and_the_test_part_is_never_used(tmp_path, bench):
+def test_validation_people_are_never_trained_on_and_the_test_part_is_never_used(tmp_path, context):
     write_people(tmp_path / "bounding_box_train", range(10), range(2))
     write_people(tmp_path / "query", range(20, 30), range(2))
     train, val = (
-        {crop.person for crop in part} for part in training_crops(survey_people(tmp_path, bench.cache)[1], 0.3, 0)
+        {crop.person for crop in part} for part in training_crops(audit_people(tmp_path, context.cache)[1], 0.3, 0)
     )
     assert (len(val), train & val, train | val) == (3, set(), {f"{who:04}" for who in range(1, 10)})
     with pytest.raises(DataError, match="a folder for each"):
@@ -105,7 +105,7 @@ def test_a_named_camera_is_the_same_one_in_the_query_and_in_the_gallery(tmp_path
     assert queries == gallery[::-1] != gallery
 
 
-def test_figures_without_cameras_say_so_everywhere(tmp_path, bench):
+def test_figures_without_cameras_say_so_everywhere(tmp_path, context):
     data, caveat = write_people(tmp_path / "data", range(4), range(2), "{who}/{shot}.jpg"), "no cameras are known"
     model = shutil.copytree(BUILT_IN / "reid", tmp_path / "ours")
     evaluate = partial(curvelens, "evaluate", model, "--data", data, "--home", tmp_path / "home")
@@ -114,7 +114,7 @@ def test_figures_without_cameras_say_so_everywhere(tmp_path, bench):
     rows = list(csv.DictReader(io.StringIO(evaluate("--csv", "--record", "ours").stdout)))
     assert (rows[0]["figure"], all(caveat in row["note"] for row in rows)) == ("rank-1", True)
     assert any(title.startswith(f"ours ({caveat}") for title in Bundle.open(model).manifest.figures)
-    assert caveat in "".join(survey_people(data, bench.cache)[0].findings)
+    assert caveat in "".join(audit_people(data, context.cache)[0].notes)
     assert "1 crops have no camera" in Identities(np.array(["a", "b", ""]), np.array([1, -1, -1])).titled("held out")
 
 
@@ -125,9 +125,9 @@ def test_instance_norm_is_the_same_in_training_and_in_serving():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_trains_the_whole_encoder(tmp_path, bench, kernel):
+def test_every_kernel_trains_the_whole_encoder(tmp_path, context, kernel):
     recipe = load_recipe("reid", [*SMALL, f"geometry.kernel={kernel}", "loss.margin=1"])
-    task = ReidTask(recipe, write_people(tmp_path / "people", range(1, 7), range(3)), bench.cache)
+    task = ReidTraining(recipe, write_people(tmp_path / "people", range(1, 7), range(3)), context.cache)
     pixels, people = task.batch(np.arange(12), np.random.default_rng(0))
     assert np.unique(people, return_counts=True)[1].tolist() == [4, 4, 4]
     task.loss([torch.tensor(pixels), torch.tensor(people)], 0.5).backward()

@@ -17,14 +17,14 @@ from curvelens.serving.malaria.results import Cell, FieldReading, SmearOptions
 from curvelens.serving.malaria.slides.files import FIELDS_FILE
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
-from curvelens.training.export.comparison import compare_with_parent
-from curvelens.training.export.corrected import reason_to_keep_parent
-from curvelens.training.inheritance import inherited_card
-from curvelens.training.recipe import load_recipe
-from curvelens.training.run import Run
-from curvelens.training.smears.marks import Marks, match
-from curvelens.training.smears.reviewed import read_reviewed
-from curvelens.training.tasks.held_out import HeldOut
+from curvelens.training.engine.export.comparison import compare_with_parent
+from curvelens.training.engine.predictions import Predictions
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.run import Run
+from curvelens.training.engine.warm_start import inherited_card
+from curvelens.training.tasks.malaria.data.marks import Marks, match
+from curvelens.training.tasks.malaria.data.reviewed import read_reviewed
+from curvelens.training.tasks.malaria.export_corrected import reason_to_keep_parent
 from tests.pictures import cell, drawn, field, letter, source, write_classes
 
 MALARIA = Bundle.open(BUILT_IN / "malaria")
@@ -51,28 +51,28 @@ def altered(folder, **changes):
     return Bundle.open(folder)
 
 
-def planned(bench, data, parent="malaria", *overrides):
-    return Run.plan(load_recipe("classify", [f"start_from='{parent}'", "schedule.epochs=1", *overrides]), data, bench)
+def planned(context, data, parent="malaria", *overrides):
+    return Run.plan(load_recipe("classify", [f"start_from='{parent}'", "schedule.epochs=1", *overrides]), data, context)
 
 
-def test_the_export_has_marked_fields_and_whole_slides_are_held_out(export, bench):
+def test_the_export_has_marked_fields_and_whole_slides_are_held_out(export, context):
     fields = read_reviewed(export / FIELDS_FILE)
     assert len(fields) == 3 * FIELDS_A_SLIDE
     assert sum(each.marks.infected.sum() for each in fields) == len(list((export / "parasitized").iterdir()))
-    job = planned(bench, export).job
-    classes = job.stages[0].task.classes
+    pipeline = planned(context, export).pipeline
+    classes = pipeline.phases[0].trainable.classes
     train, val = ({path.name.split("_")[0] for path in part.paths} for part in (classes.train, classes.val))
     assert (len(train), len(val), train & val) == (2, 1, set())
-    assert FIELDS_FILE not in " ".join(job.findings)
+    assert FIELDS_FILE not in " ".join(pipeline.notes)
 
 
-def test_a_tuning_that_harms_fields_leaves_them_to_the_parent(export, bench, tmp_path):
-    (run := planned(bench, export)).train()
+def test_a_tuning_that_harms_fields_leaves_them_to_the_parent(export, context, tmp_path):
+    (run := planned(context, export)).train()
     run.load_best()
     (tmp_path / "ours").mkdir()
-    weight = run.job.stages[0].task.net.head.weight
+    weight = run.pipeline.phases[0].trainable.net.head.weight
     weight.data = weight.data[[1, 0, 2]]
-    run.job.write_bundle(tmp_path / "ours")
+    run.pipeline.write_bundle(tmp_path / "ours")
     ours = Bundle.open(tmp_path / "ours")
     assert (
         Model(ours).part(FieldReader).read(field(20, 8)).reading
@@ -85,9 +85,9 @@ def test_a_tuning_that_harms_fields_leaves_them_to_the_parent(export, bench, tmp
     )
 
 
-def test_a_tuning_that_beats_its_parent_is_calibrated_on_fields(export, bench, tmp_path):
+def test_a_tuning_that_beats_its_parent_is_calibrated_on_fields(export, context, tmp_path):
     blind = altered(tmp_path / "blind", smear=MALARIA.manifest.smear.model_copy(update={"odds_shift": -30}))
-    (run := planned(bench, export, blind.folder)).train()
+    (run := planned(context, export, blind.folder)).train()
     ours = run.export(tmp_path / "ours")
     smear, figures = ours.manifest.smear, ours.manifest.figures
     caught, before = (
@@ -99,8 +99,8 @@ def test_a_tuning_that_beats_its_parent_is_calibrated_on_fields(export, bench, t
     assert 5 <= sum(each.flagged for each in Model(ours).part(FieldReader).read(field(20, 8)).reading.cells) <= 11
 
 
-def test_with_no_fields_only_single_cells_are_tuned(tmp_path, bench):
-    (run := planned(bench, write_classes(tmp_path / "cells", patients=4))).train()
+def test_with_no_fields_only_single_cells_are_tuned(tmp_path, context):
+    (run := planned(context, write_classes(tmp_path / "cells", patients=4))).train()
     model = Model(ours := run.export(tmp_path / "ours"))
     images = [*(ImageSource.from_bytes(cell(30, infected=each)) for each in (True, False)), source(letter())]
     assert [each.label for each in model.classifier.classify(images)] == ["parasitized", "uninfected", None]
@@ -140,20 +140,20 @@ def test_only_a_clear_gain_passes_the_gate(tuned, reason):
     assert found is None if reason is None else reason in found
 
 
-def test_a_model_that_a_release_tuned_warns_on_every_field_and_is_no_parent(tmp_path, bench):
+def test_a_model_that_a_release_tuned_warns_on_every_field_and_is_no_parent(tmp_path, context):
     old = altered(tmp_path / "old", format_version=2, recipe=MALARIA.manifest.recipe | {"start_from": "malaria"})
     assert [each.code for each in Model(old).part(FieldReader).read(field(1)).reading.faults] == ["uncalibrated_model"]
     assert not Model(MALARIA).part(FieldReader).read(field(1)).reading.warnings
     with pytest.raises(RecipeError, match="Start from malaria instead"):
-        planned(bench, write_classes(tmp_path / "cells", 2, 2), old.folder).train()
+        planned(context, write_classes(tmp_path / "cells", 2, 2), old.folder).train()
 
 
-def test_any_model_that_does_worse_than_its_parent_says_so(tmp_path, bench):
+def test_any_model_that_does_worse_than_its_parent_says_so(tmp_path, context):
     paths = sorted(write_classes(tmp_path / "cells", 2, 2).glob("*/*"))
     truth = np.arange(2).repeat(4)
     refusing = altered(tmp_path / "refusing", familiarity_threshold=1.0)
     compare_with_parent(
-        refusing, MALARIA, HeldOut(MALARIA.manifest.labels, paths, None, truth, truth, None), bench.load
+        refusing, MALARIA, Predictions(MALARIA.manifest.labels, paths, None, truth, truth, None), context.load
     )
     manifest = Bundle.open(refusing.folder).manifest
     assert "does worse than malaria" in manifest.card.limits[0]
@@ -161,10 +161,10 @@ def test_any_model_that_does_worse_than_its_parent_says_so(tmp_path, bench):
     assert ours.value < theirs.value
 
 
-def test_damaged_fields_and_another_input_size_are_refused(tmp_path, bench):
+def test_damaged_fields_and_another_input_size_are_refused(tmp_path, context):
     cells = write_classes(tmp_path / "cells", 2, 2)
     with pytest.raises(RecipeError, match="input_size"):
-        planned(bench, cells, "malaria", "model.input_size=[32,32]").train()
+        planned(context, cells, "malaria", "model.input_size=[32,32]").train()
     (cells / FIELDS_FILE).write_bytes(b"PK")
     with pytest.raises(DataError, match="Export the cells again"):
-        planned(bench, cells).train()
+        planned(context, cells).train()

@@ -10,10 +10,10 @@ from curvelens.models.errors import ConflictError, DataError, InputError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.options import ClassifyOptions, Description, ImageCaptions
-from curvelens.training.loop import fit
-from curvelens.training.recipe import load_recipe
-from curvelens.training.tasks.zeroshot import Material, ZeroShotTask
-from curvelens.training.zeroshot.measures import balancing_bias, zero_shot_figures
+from curvelens.training.engine.loop import fit
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.tasks.zeroshot.evaluation import balancing_bias, zero_shot_figures
+from curvelens.training.tasks.zeroshot.training import AttributeTraining, TrainingFeatures
 from tests.flags import COLOURS, NAMES
 from tests.processes import curvelens
 
@@ -31,7 +31,7 @@ def test_the_bias_undoes_a_lead_and_the_figures_are_means_over_classes():
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_path, bench, kernel):
+def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_path, context, kernel):
     recipe = load_recipe(
         "zeroshot",
         [
@@ -42,9 +42,11 @@ def test_every_kernel_learns_classes_that_it_is_not_shown(feature_files, tmp_pat
             "schedule.learning_rate=0.01",
         ],
     )
-    task = ZeroShotTask(recipe, material := Material.read(recipe, feature_files, bench.cache), trial=True)
+    task = AttributeTraining(
+        recipe, features := TrainingFeatures.read(recipe, feature_files, context.cache), trial=True
+    )
     fit(task, recipe.schedule, tmp_path / "run.pt", seed=0, device=CPU, report=lambda *_: None)
-    assert (material.classes.max(), len(material.classes)) == (39, 640)
+    assert (features.classes.max(), len(features.classes)) == (39, 640)
     assert task.validate()["harmonic mean"] > 0.7
 
 

@@ -8,18 +8,18 @@ import torch
 from torch import distributed
 
 from curvelens.app.cli.main import app
-from curvelens.models.nets.gathering import gathered
+from curvelens.models.losses.distributed import all_gather
 from curvelens.serving.settings import Settings
-from curvelens.training import machine
-from curvelens.training.recipe import load_recipe
-from curvelens.training.run import Run
-from curvelens.training.workbench import Workbench
+from curvelens.training.engine.context import RunContext
+from curvelens.training.engine.distributed import world
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.run import Run
 
 folder = Path(sys.argv[1])
-bench, rank = Workbench.open(Settings(home=folder / "home")), machine.world().rank
+context, rank = RunContext.open(Settings(home=folder / "home")), world().rank
 
 weight = torch.tensor(2.0, requires_grad=True)
-gathered(weight * torch.tensor([1.0 + rank])).prod().backward()
+all_gather(weight * torch.tensor([1.0 + rank])).prod().backward()
 distributed.all_reduce(weight.grad)
 seen = {"gradient": weight.grad / 2}
 
@@ -27,9 +27,9 @@ people = ["model.backbone=resnet10t", "model.pretrained=false", "model.input_siz
 cells = ["model.head=broadface", "model.input_size=[16,16]", "model.queue_size=64"]
 for name, recipe, settings in (("people", "reid", people), ("cells", "malaria-cells", cells)):
     run = Run.plan(
-        load_recipe(recipe, [*settings, "schedule.epochs=2", "schedule.batch_size=16"]), folder / name, bench
+        load_recipe(recipe, [*settings, "schedule.epochs=2", "schedule.batch_size=16"]), folder / name, context
     )
-    task, labels = run.job.stages[0].task, []
+    task, labels = run.pipeline.phases[0].trainable, []
     task.batch = lambda *given, own=task.batch, labels=labels: labels.append(batch := own(*given)) or batch
     run.train()
     seen[name] = dict(task.model.named_parameters())

@@ -5,10 +5,19 @@ import numpy as np
 from numpy.random import Generator
 
 from curvelens.models.images.decode import Pixels
+from curvelens.models.validation import Strict
 from curvelens.serving.malaria.synthetic.sampling import log_uniform
-from curvelens.training.settings.common import Augmentation
+from curvelens.training.engine.settings import Share
 
 _LEVELS = np.arange(256, dtype=np.float32)[:, None, None] / 255
+
+
+class Augmentation(Strict):
+    rotate: bool = False
+    mirror: bool = True
+    zoom: Share = 0.1
+    shift: Share = 0.0
+    colour: Share = 0.1
 
 
 def augment(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:

@@ -21,8 +21,8 @@ from curvelens.models.images.decode import DECODER_VERSION, Pixels, load_pixels
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.nets.extractor import Extractor, Features
 from curvelens.models.progress import Eta, ProgressCallback, no_progress
-from curvelens.training import machine
-from curvelens.training.data.rows import Rows
+from curvelens.training.data.disk_array import DiskArray
+from curvelens.training.engine.device import autocast
 
 Size = tuple[int, int]
 
@@ -44,7 +44,7 @@ def fingerprint(paths: Iterable[Path], *settings: object) -> str:
 
 @dataclass(frozen=True)
 class Cache:
-    """Each method gives a row for each readable image. The rows' `places` are those of their images in `paths`."""
+    """Each method gives a row for each readable image. The rows' `indices` are those of their images in `paths`."""
 
     folder: Path
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
@@ -55,16 +55,16 @@ class Cache:
     def _pixels_at_once(self) -> int:
         return _PIXELS_AT_ONCE * (16 if self.device.type == "cuda" else 1)
 
-    def remember[Kept](self, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def memoise[Kept](self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """For as long as the process lives, so that the runs of an experiment list their folders once."""
         if key not in self._remembered:
             self._remembered[key] = make()
         return cast(Kept, self._remembered[key])
 
-    def pixels(self, paths: Sequence[Path], size: Size) -> Rows:
+    def pixels(self, paths: Sequence[Path], size: Size) -> DiskArray:
         return self.derived("decoding", paths, size, lambda pixels: pixels, None)
 
-    def inputs(self, paths: Sequence[Path], extractor: Extractor, *, frozen: bool) -> Rows:
+    def inputs(self, paths: Sequence[Path], extractor: Extractor, *, frozen: bool) -> DiskArray:
         if frozen:
             return self.features(paths, extractor.input_size, extractor, extractor.settings)
         return self.pixels(paths, extractor.input_size)
@@ -72,14 +72,14 @@ class Cache:
     def frozen(self, features: Features) -> Extractor:
         """One for all runs. If its weights are random, they are always the same."""
         torch.manual_seed(0)
-        return self.remember(features.model_dump_json(include=set(Features.model_fields)), lambda: Extractor(features))
+        return self.memoise(features.model_dump_json(include=set(Features.model_fields)), lambda: Extractor(features))
 
-    def features(self, paths: Sequence[Path], size: Size, backbone: nn.Module, settings: Hashable) -> Rows:
+    def features(self, paths: Sequence[Path], size: Size, backbone: nn.Module, settings: Hashable) -> DiskArray:
         """`settings` are whatever decides the features, other than the weights."""
 
         @torch.no_grad()
         def work(pixels: Pixels) -> NDArray[np.float32]:
-            with machine.autocast(self.device):
+            with autocast(self.device):
                 return np.asarray(backbone(torch.tensor(pixels, device=self.device)).float().numpy(force=True))
 
         backbone.eval().to(self.device)
@@ -88,10 +88,10 @@ class Cache:
 
     def derived(
         self, doing: str, paths: Sequence[Path], size: Size, work: Callable[[Pixels], NDArray[Any]], settings: Hashable
-    ) -> Rows:
+    ) -> DiskArray:
         """Made in small steps, so that a kill loses little, and by one process at a time."""
 
-        def make() -> Rows:
+        def make() -> DiskArray:
             blank = work(np.zeros((1, *size, 3), np.uint8))[0]
             self.folder.mkdir(parents=True, exist_ok=True)
             file = self.folder / f"{doing}-{fingerprint(paths, size, settings)}.rows"
@@ -112,9 +112,9 @@ class Cache:
                     marks.flush()
                     forecast.advance()
                     self.report(doing, start + len(read), len(paths))
-            return Rows(file, blank.dtype, blank.shape, np.flatnonzero(np.fromfile(flags, np.bool_)))
+            return DiskArray(file, blank.dtype, blank.shape, np.flatnonzero(np.fromfile(flags, np.bool_)))
 
-        return self.remember((doing, tuple(paths), size, settings), make)
+        return self.memoise((doing, tuple(paths), size, settings), make)
 
 
 def _decoded(paths: Sequence[Path], size: Size) -> tuple[Pixels, NDArray[np.bool_]]:

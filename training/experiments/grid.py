@@ -10,8 +10,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from curvelens.models.errors import NotFoundError, RecipeError
+from curvelens.models.errors import DataError, NotFoundError, RecipeError
 from curvelens.models.files import atomic_write
+from curvelens.training.engine.context import RunContext
+from curvelens.training.engine.predictions import Predictions
+from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.run import Run
 from curvelens.training.experiments.design import (
     Budget,
     Condition,
@@ -22,11 +26,8 @@ from curvelens.training.experiments.design import (
     combinations,
     conditions,
 )
-from curvelens.training.experiments.scoring import Figures, figures_on_test
-from curvelens.training.recipe import load_recipe
-from curvelens.training.run import Run
-from curvelens.training.tasks.held_out import HeldOut
-from curvelens.training.workbench import Workbench
+
+Figures = dict[str, float]
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ class Grid:
     design: Design
     budget: Budget
     sets: Path
-    bench: Workbench
+    context: RunContext
     overrides: Sequence[str] = ()
     _seconds: float = 0.0
 
@@ -63,13 +64,13 @@ class Grid:
         arms = {each.name: [self._arm(each, value) for value in self.design.arms] for each in every}
         return Results(conditions=arms, seconds=self._seconds)
 
-    def pictured(self, results: Results) -> dict[str, HeldOut]:
+    def pictured(self, results: Results) -> dict[str, Predictions]:
         """The first seed of each arm, on validation images."""
         pictured = {}
         for condition in (each for each in conditions(self.budget) if each.name == self.design.picture):
             for arm in results.conditions[condition.name]:
                 (run := self._plan(condition, arm.tuned | {self.design.vary: arm.value})).load_best()
-                pictured[f"{condition.name}: {arm.value}"] = run.job.held_out()
+                pictured[f"{condition.name}: {arm.value}"] = run.pipeline.held_out()
         return pictured
 
     def _arm(self, condition: Condition, value: Value) -> Arm:
@@ -92,13 +93,13 @@ class Grid:
         if self.budget.teacher:
             chosen["teacher.model"] = str(self._teacher(condition))
         recipe = load_recipe(condition.recipe, [*as_overrides(chosen), *self.overrides, *as_overrides(settings)])
-        return Run.plan(recipe, self.sets / condition.folder, self.bench)
+        return Run.plan(recipe, self.sets / condition.folder, self.context)
 
     def _teacher(self, condition: Condition) -> Path:
         """One for every arm and seed, with the students' own validation images held out."""
         assert self.budget.teacher
         overrides = [*as_overrides(self.budget.teacher.set | {"data.seed": 0}), *self.overrides]
-        run = Run.plan(load_recipe(self.budget.teacher.recipe, overrides), self.sets / condition.folder, self.bench)
+        run = Run.plan(load_recipe(self.budget.teacher.recipe, overrides), self.sets / condition.folder, self.context)
         if not (bundle := run.folder / "teacher").exists():
             self._tested(run)
             run.export(bundle)
@@ -122,7 +123,7 @@ class Grid:
         def work() -> Figures:
             run.train()
             run.load_best()
-            return figures_on_test(run, self.budget.episodes)
+            return _test_metrics(run, self.budget.episodes)
 
         return self._once(run.folder / f"test-{self.budget.episodes}.json", work)
 
@@ -134,3 +135,9 @@ class Grid:
         kept, seconds = json.loads(file.read_text())
         self._seconds += seconds
         return dict(kept)
+
+
+def _test_metrics(run: Run, episodes: int) -> Figures:
+    if run.pipeline.test is None:
+        raise DataError(f"An experiment cannot score this {run.recipe.task} model, which has no test metric.")
+    return run.pipeline.test(episodes)

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from curvelens.models.progress import roughly
+from curvelens.training.engine.predictions import Predictions
+from curvelens.training.engine.report import charts
 from curvelens.training.experiments.design import Budget, Design
 from curvelens.training.experiments.grid import Arm, Results
-from curvelens.training.report import charts
-from curvelens.training.tasks.held_out import HeldOut
 
 _NO_MERIT = "clipped"
 """Shown, but not compared with the control."""
@@ -26,7 +26,7 @@ def interval(values: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def write_summary(
-    name: str, design: Design, budget: Budget, results: Results, pictured: Mapping[str, HeldOut], folder: Path
+    name: str, design: Design, budget: Budget, results: Results, pictured: Mapping[str, Predictions], folder: Path
 ) -> str:
     """`name`.md, .png and .json. Gives the table."""
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,1 +1,1 @@
-"""What the training loop can train."""
+"""One folder for each kind of model that can be trained. `registry.py` names them."""

@@ -15,7 +15,7 @@ app = typer.Typer(help="Get the public data sets from their publishers.", no_arg
 @app.command("list")
 def list_sets() -> None:
     """The sets, and their terms."""
-    from curvelens.training.public.catalogue import SETS
+    from curvelens.training.data.public.catalogue import SETS
 
     rows = [(name, each.size or "by hand", each.terms) for name, each in SETS.items()]
     output.print_table(Table(("name", "size", "terms"), rows))
@@ -31,8 +31,8 @@ def get(
 ) -> None:
     """Show a set's terms, then download it. Run again, a broken download resumes."""
     from curvelens.serving.settings import Settings
-    from curvelens.training.public.catalogue import SETS
-    from curvelens.training.public.fetching import fetch
+    from curvelens.training.data.public.catalogue import SETS
+    from curvelens.training.data.public.fetching import fetch
 
     if (public := SETS.get(name := name.lower())) is None:
         raise NotFoundError(f"There is no set {name!r}. The sets are: {', '.join(SETS)}.")

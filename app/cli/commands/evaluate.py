@@ -1,22 +1,17 @@
 import logging
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import Backend, choose_model, connect
+from curvelens.app.cli.backend import choose_model, connect
 from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Url
 from curvelens.models.errors import InputError
-from curvelens.models.images.sources import ImageSource
 from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
-    from curvelens.serving.inference.results import ModelInfo
-    from curvelens.training.evaluation.classification import Evaluation
-    from curvelens.training.evaluation.embedding import Embed
-    from curvelens.training.evaluation.people import PeopleEvaluation
+    from curvelens.training.engine.evaluation import Evaluation
 
 logger = logging.getLogger(__name__)
 
@@ -48,69 +43,40 @@ def evaluate(
     """Measure a model through the serving path, with 95% intervals."""
     from curvelens.models.bundle.folder import record_figures
     from curvelens.serving.service import Service
-    from curvelens.training.data.folders import passed_over
-    from curvelens.training.evaluation.classification import evaluate_classes
-    from curvelens.training.evaluation.few_shot import FewShotSet, evaluate_few_shot, evaluate_zero_shot
-    from curvelens.training.evaluation.selection import examples_to_score, marked_fields
-    from curvelens.training.reid.people import with_caveat
+    from curvelens.training.engine.evaluation import EvaluationRequest, evaluate_model
 
     if record and url:
         raise InputError("--record writes to the bundle, so it cannot be used with --url.")
     with connect(url, home, device) as backend:
-        info = backend.describe(model := choose_model(backend, model))
-        embed = partial(output.with_progress, lambda images: backend.embed(model, images).results)
-        few_shot = shots is not None or info.recipe.get("task") == "fewshot"
-        if (info.labels or info.attributes or few_shot) and (rerank or picture):
-            raise InputError("--rerank and --picture are for models that find people.")
-        caveat, notes = None, list[str]()
-        if few_shot:
-            classes = FewShotSet(data, splits, split, per_class)
-            evaluation = evaluate_few_shot(info, classes, embed, shots=shots or 5, count=episodes)
-        elif info.attributes:
-            evaluation = evaluate_zero_shot(info, data, splits, embed, partial(backend.embed_attributes, model))
-        elif not info.labels:
-            evaluation = people = _evaluate_people(info, embed, data, rerank=rerank, picture=picture)
-            caveat, notes = people.caveat, people.notes
-        elif fields := marked_fields(data, split):
-            evaluation = _evaluate_fields(backend, model, fields)
-        else:
-            examples = examples_to_score(data, info, split, splits=splits, group_pattern=group_pattern)
-            images = [ImageSource.from_path(example.path) for example in examples]
-            results = output.with_progress(partial(backend.classify, model), images)
-            evaluation = evaluate_classes(info.labels, examples, results)
-            notes = passed_over(data)
+        model = choose_model(backend, model)
+        request = EvaluationRequest(
+            backend=backend,
+            run=output.with_progress,
+            name=model,
+            model=backend.describe(model),
+            data=data,
+            split=split,
+            splits=splits,
+            group_pattern=group_pattern,
+            shots=shots,
+            episodes=episodes,
+            per_class=per_class,
+            rerank=rerank,
+            picture=picture,
+        )
+        evaluation = evaluate_model(request)
+        caveat = evaluation.caveat
         if record and isinstance(backend, Service):
-            record_figures(backend.named(model).bundle.folder, with_caveat(record, caveat), evaluation.figures)
+            title = f"{record} ({caveat})" if caveat else record
+            record_figures(backend.named(model).bundle.folder, title, evaluation.figures)
     table = output.figure_table(evaluation.figures)
     if caveat:
         table = Table((*table.header, "note"), [(*row, caveat) for row in table.rows])
     output.show(evaluation, table, as_json=as_json, as_csv=as_csv)
     if not (as_json or as_csv):
         _print_counts(evaluation)
-    for note in notes:
+    for note in evaluation.notes:
         logger.warning(output.printable(note))
-
-
-def _evaluate_fields(backend: Backend, model: str, folder: Path) -> Evaluation:
-    from curvelens.serving.malaria.results import SmearOptions
-    from curvelens.training.evaluation.smears import evaluate_fields
-    from curvelens.training.smears.marks import read_marks
-
-    marks, options = read_marks(folder), SmearOptions(model=model)
-    photos = [ImageSource.from_path(path) for path in marks]
-    results = output.with_progress(lambda some: backend.diagnose(some, options).results, photos)
-    return evaluate_fields(list(marks.values()), results)
-
-
-def _evaluate_people(
-    info: ModelInfo, embed: Embed, data: Path, *, rerank: bool, picture: Path | None
-) -> PeopleEvaluation:
-    from curvelens.training.evaluation.people import PeopleTrial
-
-    trial = PeopleTrial(data, info.build_kernel(), embed, rerank=rerank)
-    if picture:
-        trial.picture().save(picture, "PNG")
-    return trial.evaluation()
 
 
 def _print_counts(evaluation: Evaluation) -> None:

@@ -38,15 +38,15 @@ def experiment(
     chosen = chosen.model_copy(update={"data": kept, "seeds": seeds or chosen.seeds, "about": chosen.about + changed})
 
     from curvelens.serving.settings import Settings
+    from curvelens.training.engine.context import RunContext
     from curvelens.training.experiments.grid import Grid
     from curvelens.training.experiments.summary import write_summary
-    from curvelens.training.workbench import Workbench
 
-    for of_each_run in ("curvelens.training.loop", "curvelens.models.progress"):
+    for of_each_run in ("curvelens.training.engine.loop", "curvelens.models.progress"):
         logging.getLogger(of_each_run).setLevel(logging.WARNING)
     settings, stem = Settings.load(home=home, device=device), Path(name).stem + "-paper" * (budget == "paper")
     with output.progress() as report:
-        grid = Grid(design, chosen, data or settings.folder("sets"), Workbench.open(settings, report), overrides or ())
+        grid = Grid(design, chosen, data or settings.folder("sets"), RunContext.open(settings, report), overrides or ())
         results = grid.run()
         table = write_summary(stem, design, chosen, results, grid.pictured(results), out)
     print(f"{table}\n\nWrote {out / stem}.md, with its plot and every run's figures.")

@@ -10,7 +10,7 @@ from curvelens.app.cli.options import DeviceName, Home, Overrides, Overwrite
 from curvelens.app.cli.output import figure_table, print_table, progress
 
 if TYPE_CHECKING:
-    from curvelens.training.run import Run
+    from curvelens.training.engine.run import Run
 
 Out = Annotated[Path, Option(help="The bundle's folder, whose name becomes the model's.")]
 
@@ -35,10 +35,10 @@ def train(
     from curvelens.serving.settings import Settings
 
     check_free(out, overwrite=overwrite)
-    from curvelens.training import machine
-    from curvelens.training.recipe import load_recipe
-    from curvelens.training.run import Run
-    from curvelens.training.workbench import Workbench
+    from curvelens.training.engine.context import RunContext
+    from curvelens.training.engine.distributed import destroy_process_group, world
+    from curvelens.training.engine.recipe import load_recipe
+    from curvelens.training.engine.run import Run
 
     named = {
         "schedule.epochs": epochs,
@@ -49,13 +49,13 @@ def train(
     changes = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in named.items() if value is not None]
     chosen = load_recipe(recipe, [*changes, *(overrides or ())])
     with progress() as report:
-        bench = Workbench.open(Settings.load(home=home, device=device), report)
-        if machine.world().rank:
+        context = RunContext.open(Settings.load(home=home, device=device), report)
+        if world().rank:
             logging.getLogger("curvelens").setLevel(logging.ERROR)
-        run = Run.plan(chosen, data, bench)
+        run = Run.plan(chosen, data, context)
         logger.info("Checkpoints and TensorBoard logs: %s", run.folder)
         run.train()
-    if machine.part_ways():
+    if destroy_process_group():
         _finish(run, out, overwrite=overwrite)
 
 
@@ -67,10 +67,10 @@ def export(
 ) -> None:
     """Write the best epoch of a run as a bundle."""
     from curvelens.serving.settings import Settings
-    from curvelens.training.run import Run
-    from curvelens.training.workbench import Workbench
+    from curvelens.training.engine.context import RunContext
+    from curvelens.training.engine.run import Run
 
-    _finish(Run.open(checkpoint, Workbench.open(Settings.load(home=home, device="cpu"))), out, overwrite=overwrite)
+    _finish(Run.open(checkpoint, RunContext.open(Settings.load(home=home, device="cpu"))), out, overwrite=overwrite)
 
 
 def _whole(model: str | None) -> str | None:
@@ -79,7 +79,7 @@ def _whole(model: str | None) -> str | None:
 
 
 def _finish(run: Run, out: Path, *, overwrite: bool) -> None:
-    from curvelens.training.report.page import write_report
+    from curvelens.training.engine.report.page import write_report
 
     logger.info("Exporting and checking the model will take about a minute.")
     bundle = run.export(out, overwrite=overwrite)

@@ -10,7 +10,7 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.malaria.fields.reader import FieldReader
 from curvelens.serving.malaria.fields.scoring import in_field
 from curvelens.serving.malaria.results import SmearOptions
-from curvelens.training.smears.marks import match
+from curvelens.training.tasks.malaria.data.marks import match
 from tests.pictures import cell, cell_image, drawn, field, field_image, letter, saved, source
 
 

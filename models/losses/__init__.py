@@ -1,0 +1,1 @@
+"""The papers' losses and classification heads, in torch."""

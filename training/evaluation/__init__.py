@@ -1,1 +1,0 @@
-"""Measurements taken through the serving path."""

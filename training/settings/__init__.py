@@ -1,1 +1,0 @@
-"""The keys of each kind of recipe, with their defaults."""

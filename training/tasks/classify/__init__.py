@@ -1,0 +1,1 @@
+"""Image classification on the sphere, the ball or a flat control."""

@@ -1,0 +1,114 @@
+"""Writing a classifier, and its cell finder if it has one, as a bundle."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+from curvelens.models.bundle.manifest import Metric
+from curvelens.models.bundle.runtime import Outputs
+from curvelens.models.losses.learned_kernel import LearnedKernelHead
+from curvelens.training.engine.export.bundle import (
+    augmented_images,
+    finish_bundle,
+    kernel_fields,
+    rescale_kernel,
+    sample_images,
+    served_session,
+    write_encoder,
+)
+from curvelens.training.engine.export.external_weights import find_external_weights, write_with_external_weights
+from curvelens.training.engine.export.graph import run_all
+from curvelens.training.tasks.classify.evaluation import classification_figures
+from curvelens.training.tasks.classify.training import ClassifierTraining
+
+_MOST_ACCURACY_LOST = 0.002
+_LEAST_AGREEMENT = 0.98
+_MOST_CHECKED = 100  # Through a transformer, at a few images a second.
+
+
+def write_classifier(trial: ClassifierTraining, final: ClassifierTraining, folder: Path) -> None:
+    """`final` is `trial` itself, or its twin that has learned from the validation images too."""
+    calibrate_temperature(trial)
+    final.net.temperature.copy_(trial.net.temperature)
+    described, val = write_graphs(final, folder), trial.classes.val
+    if final is trial and "backbone" not in described and not trial.recipe.model.frozen:
+        probabilities = run_all(served_session(described["encoder"], folder), val.inputs)["probabilities"]
+    else:
+        probabilities = softmax(trial.logits(val.inputs) / trial.net.temperature.item(), axis=1)
+    title = "validation images" if final is trial else "validation images, before they were learned from too"
+    finish_bundle(
+        folder,
+        final.recipe,
+        figures={title: validation_metrics(trial, probabilities.argmax(axis=1), probabilities)},
+        **described,
+    )
+
+
+def calibrate_temperature(training: ClassifierTraining) -> None:
+    val = training.classes.val
+    training.net.temperature.fill_(fit_temperature(training.logits(val.inputs)[:, : training.net.labels], val.labels))
+
+
+def write_graphs(training: ClassifierTraining, folder: Path) -> dict[str, Any]:
+    """What the manifest says of them."""
+    net, recipe, val = training.net.cpu().eval(), training.recipe, training.classes.val
+    described = _described_space(training) | {"labels": training.classes.names}
+    external = find_external_weights(net.backbone, pretrained=recipe.model.pretrained)
+    if not (external or recipe.model.frozen):
+        images, check = augmented_images(training, recipe.seed), partial(check_int8_accuracy, val.labels)
+        return described | {"encoder": write_encoder(net, net.output_names, images, val.inputs, check, folder)}
+    images = sample_images(val.paths, recipe.model.input_size, _MOST_CHECKED)
+    check = partial(check_int8_accuracy, val.labels[:: -(-len(val) // _MOST_CHECKED)])
+    if external:
+        files = write_with_external_weights(net, net.output_names, external, images, check, folder)
+        return described | {"encoder": files, "backbone": external.backbone}
+    scales = sample_images(training.classes.train.paths, recipe.model.input_size)
+    return described | {"encoder": write_encoder(net, net.output_names, scales, images, check, folder)}
+
+
+def _described_space(training: ClassifierTraining) -> dict[str, Any]:
+    architecture, head = training.recipe.model, training.net.head
+    if isinstance(head, LearnedKernelHead):
+        kernel = head.space.fixed_kernel
+        points = kernel.points(training.vectors(training.classes.val.inputs))
+        return kernel_fields(rescale_kernel(kernel, points), training.recipe.geometry)
+    return {
+        "space": architecture.space,
+        "kernel": "cosine" if architecture.space == "sphere" or architecture.ranks_by_direction else "euclidean",
+        "metric": "ip" if architecture.ranks_by_direction else "l2",
+    }
+
+
+def validation_metrics(
+    training: ClassifierTraining, predicted: NDArray[np.int64], probabilities: NDArray[np.float32]
+) -> tuple[Metric, ...]:
+    val = training.classes.val
+    return classification_figures(training.classes.names, val.labels, predicted, probabilities, val.groups)
+
+
+def check_int8_accuracy(labels: NDArray[np.int64], quantised: Outputs, plain: Outputs) -> str | None:
+    quick, exact = (each["probabilities"].argmax(axis=1) for each in (quantised, plain))
+    if (lost := np.mean(exact == labels) - np.mean(quick == labels)) > _MOST_ACCURACY_LOST:
+        return f"it loses {100 * lost:.2f} points of accuracy"
+    if (agreement := np.mean(quick == exact)) < _LEAST_AGREEMENT:
+        return f"it agrees with the float graph on only {agreement:.1%} of the images"
+    return None
+
+
+def fit_temperature(logits: NDArray[np.float32], labels: NDArray[np.int64]) -> float:
+    """The divisor of the logits that makes the labels likeliest.
+
+    Each label is doubted by 1/(n + 2), or a small set with no error would drive every probability to 1.
+    """
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        log_p = log_softmax(logits / np.exp(log_temperature), axis=1)
+        return -float((1 - doubt) * log_p[np.arange(len(labels)), labels].mean() + doubt * log_p.mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

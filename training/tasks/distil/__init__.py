@@ -1,0 +1,1 @@
+"""Knowledge distillation of a classifier or an encoder into a smaller net."""

@@ -1,0 +1,77 @@
+"""Seeded episodes, and how well a way of classifying does on them."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from curvelens.models.bundle.manifest import Metric
+from curvelens.models.errors import DataError
+from curvelens.models.geometry.kernels import Cosine, Kernel, Mean
+from curvelens.serving.galleries.classes import machines
+from curvelens.serving.galleries.classes.machines import Classes, Examples, Points, Prototypes, Scores
+
+Scorer = Callable[[Points, Classes, Points], Scores]
+"""From examples and their classes, each query's score for each class."""
+
+QUERIES = 15
+
+
+class Episode(NamedTuple):
+    """Places among the images, and classes that count from 0 within the episode."""
+
+    support: NDArray[np.intp]
+    support_classes: Classes
+    queries: NDArray[np.intp]
+    query_classes: Classes
+
+
+def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
+    def scores(points: Points, classes: Classes, queries: Points) -> Scores:
+        examples = Examples(kernel, points, classes, detail_from)
+        return machines.build(examples, machines.choose(examples)).scores(queries)
+
+    return scores
+
+
+def by_prototypes(kernel: Kernel, mean: Mean) -> Scorer:
+    """As the papers classify. Every class must have as many examples as the others."""
+
+    def scores(points: Points, classes: Classes, queries: Points) -> Scores:
+        prototypes: Points = kernel.mean(points.reshape(classes[-1] + 1, -1, points.shape[1]), mean)
+        return np.asarray(kernel.logits(queries, prototypes), np.float64)
+
+    return scores
+
+
+def cosine_prototypes(features: Points, classes: Classes, queries: Points) -> Scores:
+    """The control."""
+    kernel = Cosine()
+    return Prototypes(Examples(kernel, kernel.points(features), classes)).scores(queries)
+
+
+def episodes(classes: Classes, *, ways: int | None, shots: int, count: int, seed: int = 0) -> Iterator[Episode]:
+    """With no `ways`, every class takes part, with all its other images as queries."""
+    members = [indices for each in np.unique(classes) if len(indices := np.flatnonzero(classes == each)) > shots]
+    if len(members) < 2:
+        raise DataError(f"An episode needs two classes with more than {shots} images each.")
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        drawn = [rng.permutation(members[each]) for each in rng.permutation(len(members))[:ways]]
+        asked, own = [indices[shots : shots + QUERIES if ways else None] for indices in drawn], np.arange(len(drawn))
+        support = np.concatenate([indices[:shots] for indices in drawn])
+        yield Episode(support, own.repeat(shots), np.concatenate(asked), own.repeat(list(map(len, asked))))
+
+
+def accuracies(scorer: Scorer, points: Points, drawn: list[Episode]) -> NDArray[np.float64]:
+    answers = (
+        scorer(points[each.support], each.support_classes, points[each.queries]).argmax(axis=1) for each in drawn
+    )
+    return np.array([np.mean(answer == each.query_classes) for answer, each in zip(answers, drawn, strict=True)])
+
+
+def mean_figure(name: str, values: NDArray[np.float64]) -> Metric:
+    """The interval is of the mean over episodes. It does not allow for other classes or other images."""
+    mean, margin = values.mean(), 1.96 * values.std(ddof=1) / np.sqrt(len(values))
+    return Metric(name=name, value=mean, low=max(0, mean - margin), high=min(1, mean + margin))

@@ -1,0 +1,1 @@
+"""The cell detector and cell classifier that read thin blood smears."""

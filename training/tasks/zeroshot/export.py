@@ -1,0 +1,48 @@
+"""Writing an attribute network, and the frozen encoder that it was trained for, as a bundle."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from curvelens.models.bundle.manifest import Attributes, Metric
+from curvelens.models.bundle.runtime import Session
+from curvelens.models.nets.few_shot import FewShotEncoder
+from curvelens.training.engine.export.bundle import finish_bundle, kernel_fields, rescale_kernel
+from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
+from curvelens.training.tasks.fewshot.export import write_few_shot_encoder
+from curvelens.training.tasks.zeroshot.training import AttributeTraining
+
+_GRAPH = "attributes.onnx"
+
+
+def write_zero_shot(trial: AttributeTraining, final: AttributeTraining, folder: Path) -> None:
+    recipe, features, source = final.recipe, final.features, final.features.source
+    learned = final.model.space.fixed_kernel
+    kernel = rescale_kernel(learned, learned.points(features.outputs))
+    save_halved(
+        export_graph(final.model, source.attributes[0], ["embedding"], input_name="attributes"), folder / _GRAPH
+    )
+    check_parity(final.model, Session(folder / _GRAPH), source.attributes)
+    seen_bias, harmonic_mean = trial.seen_bias(kernel)
+    attributes = Attributes(
+        graph=_GRAPH,
+        names=tuple(source.attribute_names),
+        seen=tuple(np.array(source.class_names)[source.seen].tolist()),
+        seen_bias=seen_bias,
+        photo_bias=trial.photo_bias(kernel),
+    )
+    described: dict[str, Any] = {"encoder": None}
+    if features.extractor and features.head:
+        encoder = FewShotEncoder(features.extractor, features.head, recipe.geometry)
+        described = write_few_shot_encoder(encoder, recipe.model, source.samples[~source.in_test].tolist(), folder)
+    figures = {"seen classes held out of a trial run": (Metric(name="harmonic mean", value=harmonic_mean),)}
+    finish_bundle(
+        folder,
+        recipe,
+        labels=(),
+        attributes=attributes,
+        figures=figures,
+        **described,
+        **kernel_fields(kernel, recipe.geometry),
+    )
