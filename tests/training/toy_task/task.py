@@ -11,6 +11,7 @@ from curvelens.training.engine.task import Phase, Pipeline, Task
 
 
 class ToyModel(Strict):
+    backbone: str = "linear"
     input_size: tuple[int, int] = (8, 8)
 
 
