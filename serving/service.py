@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from curvelens.serving.galleries.galleries import Galleries
     from curvelens.serving.galleries.items import Items
     from curvelens.serving.galleries.labels import Labels
+    from curvelens.serving.galleries.registry import GalleryRegistry
     from curvelens.serving.galleries.search import Search
-    from curvelens.serving.galleries.workspace import Workspace
-    from curvelens.serving.jobs.maintenance import BackgroundUpkeep
+    from curvelens.serving.jobs.maintenance import BackgroundMaintenance
     from curvelens.serving.malaria.labs.service import Labs
     from curvelens.serving.malaria.slides.files import SlideFiles
     from curvelens.serving.malaria.slides.service import Slides
@@ -43,9 +43,9 @@ class Service(Engine):
     def __init__(self, settings: Settings, *, serving: bool = False, observer: BatchObserver | None = None) -> None:
         super().__init__(settings, serving=serving, observer=observer)
         self._opened: Database | None = None
-        self._space: Workspace | None = None
+        self._gallery_registry: GalleryRegistry | None = None
         self._serving = serving
-        self._upkeep: BackgroundUpkeep | None = None
+        self._maintenance: BackgroundMaintenance | None = None
         self._opening = threading.RLock()
         self._resuming = threading.Thread(target=self._resume, name="resume")
         if serving and (self.has_store or settings.slide_days):
@@ -54,8 +54,8 @@ class Service(Engine):
     def close(self) -> None:
         if self._resuming.is_alive():
             self._resuming.join()
-        if self._upkeep:
-            self._upkeep.close()
+        if self._maintenance:
+            self._maintenance.close()
         super().close()
         if self._opened:
             self._opened.close()
@@ -89,13 +89,13 @@ class Service(Engine):
     def galleries(self) -> Galleries:
         from curvelens.serving.galleries.galleries import Galleries
 
-        return Galleries(self._workspace())
+        return Galleries(self._registry())
 
     @cached_property
     def items(self) -> Items:
         from curvelens.serving.galleries.items import Items
 
-        return Items(self._workspace())
+        return Items(self._registry())
 
     @cached_property
     def labels(self) -> Labels:
@@ -107,13 +107,13 @@ class Service(Engine):
     def search(self) -> Search:
         from curvelens.serving.galleries.search import Search
 
-        return Search(self._workspace())
+        return Search(self._registry())
 
     @cached_property
     def classes(self) -> Classes:
         from curvelens.serving.galleries.classes.classifying import Classes
 
-        return Classes(self._workspace())
+        return Classes(self._registry())
 
     @property
     def scratch(self) -> Path:
@@ -134,16 +134,16 @@ class Service(Engine):
         except CurvelensError as error:  # The models still serve, and each request that needs the store tries again.
             logger.error(error.message)
 
-    def _workspace(self) -> Workspace:
-        from curvelens.serving.galleries.workspace import Workspace
-        from curvelens.serving.jobs.maintenance import BackgroundUpkeep
+    def _registry(self) -> GalleryRegistry:
+        from curvelens.serving.galleries.registry import GalleryRegistry
+        from curvelens.serving.jobs.maintenance import BackgroundMaintenance
 
         with self._opening:
             database = self.database()
-            if self._space is None:
-                self._space = Workspace(self, database, self.scratch)
-                self._upkeep = BackgroundUpkeep(self._space) if self._serving else None
-            return self._space
+            if self._gallery_registry is None:
+                self._gallery_registry = GalleryRegistry(self, database, self.scratch)
+                self._maintenance = BackgroundMaintenance(self._gallery_registry) if self._serving else None
+            return self._gallery_registry
 
     def database(self, *, create: bool = True) -> Database:
         """Opens the store at the first call. Without `create`, a store that is not there is a `NotFoundError`."""
@@ -155,5 +155,5 @@ class Service(Engine):
                     raise NotFoundError(f"There is no store in the data folder {self.settings.home}.")
                 self._opened = Database(self.settings.store, create=create)
                 if self._serving:
-                    self._workspace()  # Its upkeep finishes the erasures of slides too.
+                    self._registry()  # Its maintenance finishes the erasures of slides too.
             return self._opened

@@ -26,10 +26,10 @@ from curvelens.models.progress import ProgressCallback
 from curvelens.models.validation import Strict, describe
 from curvelens.serving.galleries.fields import checked_name
 from curvelens.serving.galleries.options import Caption, GallerySettings
+from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.results import Source
 from curvelens.serving.galleries.storage import lifetime, rows, writes
 from curvelens.serving.galleries.storage.bundles import bundle_files
-from curvelens.serving.galleries.workspace import Workspace
 from curvelens.serving.inference.model import Model
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow, ItemRow
@@ -99,13 +99,13 @@ def write(database: Database, name: str, file: IO[bytes], report: ProgressCallba
         archive.writestr(_HEADER, header.model_dump_json(indent=2, exclude={"settings": {"expires_at"}}))
 
 
-def restore(workspace: Workspace, name: str | None, file: IO[bytes], report: ProgressCallback) -> str:
+def restore(registry: GalleryRegistry, name: str | None, file: IO[bytes], report: ProgressCallback) -> str:
     """The gallery gets its name, and so appears, only once all of it is in."""
-    database = workspace.database
+    database = registry.database
     with _faults_as_refusal(), zipfile.ZipFile(file) as archive, ExitStack() as importing:
-        header = _read_header(archive, workspace.scratch)
+        header = _read_header(archive, registry.scratch)
         name = checked_name(name or header.name)
-        with tempfile.TemporaryDirectory(dir=workspace.scratch) as scratch, database.writing() as session:
+        with tempfile.TemporaryDirectory(dir=registry.scratch) as scratch, database.writing() as session:
             _check_free(session, name)
             model = _read_model(archive, header, Path(scratch))
             gallery = lifetime.new_gallery(session, None, model)
@@ -114,7 +114,7 @@ def restore(workspace: Workspace, name: str | None, file: IO[bytes], report: Pro
             gallery.decoder_version = min(int(decoder[1]), DECODER_VERSION) if decoder else 1
             # Its time starts anew, or a gallery could expire as soon as it was imported.
             gallery.settings = header.settings.model_dump(exclude={"expires_at"})
-            if not workspace.engine.settings.gallery_days:
+            if not registry.engine.settings.gallery_days:
                 gallery.created_at = header.created_at
             importing.enter_context(database.try_lock("import", gallery.id))
         try:

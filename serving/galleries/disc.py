@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from curvelens.models.geometry import ball
 from curvelens.models.geometry.arrays import TINY, norm, unit
 from curvelens.serving.galleries.index.columns import Positions
+from curvelens.serving.galleries.registry import View
 from curvelens.serving.galleries.results import Disc, Hit, Spot
 from curvelens.serving.galleries.storage.rows import Vectors, parse_id, read_fields
-from curvelens.serving.galleries.workspace import View
 
 _SAMPLE = 500
 _OUTERMOST = 1.5

@@ -12,10 +12,10 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import LABEL
 from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemPaging, VectorItem
+from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeItem
 from curvelens.serving.galleries.storage import rows, writes
 from curvelens.serving.galleries.storage.writes import NewItem
-from curvelens.serving.galleries.workspace import Workspace
 from curvelens.serving.inference.previews import THUMBNAIL
 from curvelens.serving.results import Failure
 from curvelens.serving.store.tables import ItemRow, OriginalRow
@@ -25,7 +25,7 @@ _MOST_VALUES = 1_000
 
 @dataclass(frozen=True)
 class Items:
-    _workspace: Workspace
+    _registry: GalleryRegistry
 
     def add(self, name: str, images: Sequence[ImageSource], captions: ImageCaptions) -> list[Addition | Failure]:
         """In one transaction. What the gallery has already is not even embedded, so a repeated load is quick."""
@@ -33,21 +33,21 @@ class Items:
         results: dict[int, Addition | Failure] = {at: item for at, item in enumerate(new) if isinstance(item, Failure)}
         waiting = {at: item for at, item in enumerate(new) if isinstance(item, NewItem)}
         while True:
-            with self._workspace.database.reading() as session:
-                model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
+            with self._registry.database.reading() as session:
+                model = self._registry.models.of(session, gallery := rows.gallery_named(session, name))
                 known = writes.known_items(session, gallery, list(waiting.values()))
             unknown = [at for at, addition in zip(waiting, known, strict=True) if not addition]
             results |= {at: addition for at, addition in zip(waiting, known, strict=True) if addition}
             ready = {}
             for at, vector in zip(
-                unknown, self._workspace.engine.vectors(model, [images[at] for at in unknown]), strict=True
+                unknown, self._registry.engine.vectors(model, [images[at] for at in unknown]), strict=True
             ):
                 if isinstance(vector, Failure):
                     results[at] = vector
                 else:
                     ready[at], waiting[at].vector = waiting[at], rows.as_bytes(vector)
             if ready:
-                with self._workspace.database.writing() as session:
+                with self._registry.database.writing() as session:
                     if (gallery := rows.gallery_named(session, name)).model_hash != model.bundle.hash:
                         continue  # It was re-embedded meanwhile, and the vectors of two models must never mix.
                     results |= zip(ready, writes.add_items(session, gallery, list(ready.values())), strict=True)
@@ -55,10 +55,10 @@ class Items:
 
     def add_vectors(self, name: str, items: Sequence[VectorItem]) -> list[Addition]:
         """All of them, or none."""
-        with self._workspace.database.writing() as session:
+        with self._registry.database.writing() as session:
             gallery = rows.gallery_named(session, name)
             vectors = rows.fitting(
-                gallery, self._workspace.models.of(session, gallery).kernel, [item.vector for item in items]
+                gallery, self._registry.models.of(session, gallery).kernel, [item.vector for item in items]
             )
             new = [NewItem.of_vector(rows.as_bytes(vector), item) for vector, item in zip(vectors, items, strict=True)]
             return writes.add_items(session, gallery, new)
@@ -67,8 +67,8 @@ class Items:
         """All of them, or none. A class that is described again loses its old description."""
         if len({label_key(each.label) for each in classes if each.label}) < len(classes):
             raise InputError("Each class needs a label of its own.")
-        with self._workspace.database.erasing() as session:
-            model = self._workspace.models.of(session, gallery := rows.gallery_named(session, name))
+        with self._registry.database.erasing() as session:
+            model = self._registry.models.of(session, gallery := rows.gallery_named(session, name))
             vectors = model.attribute_encoder.embed([each.attributes for each in classes])
             new = [
                 NewItem.of_description(each, rows.as_bytes(vector))
@@ -81,11 +81,11 @@ class Items:
             return additions
 
     def attribute_names(self, name: str) -> list[str]:
-        return list(self._workspace.gallery_and_model(name)[1].manifest.attribute_names)
+        return list(self._registry.gallery_and_model(name)[1].manifest.attribute_names)
 
     def get(self, name: str, item: str) -> WholeItem:
-        self._workspace.redecode(name)
-        with self._workspace.database.reading() as session:
+        self._registry.redecode(name)
+        with self._registry.database.reading() as session:
             keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), [item])
             vector = rows.read_vectors(session, keys)[0].tolist()
             return WholeItem(**rows.read_fields(session, gallery, keys)[keys[0]], vector=vector)
@@ -93,7 +93,7 @@ class Items:
     def page(self, name: str, paging: ItemPaging) -> ItemPage:
         """In the order of adding."""
         query = paging.filter if paging.label is None else {"$and": [paging.filter, {LABEL: paging.label}]}
-        with self._workspace.view_as_stored(name) as view:
+        with self._registry.view_as_stored(name) as view:
             keys = view.cache.keys[view.cache.allowed(view.session, query)]
             after = 0 if paging.after is None else rows.parse_id(view.gallery, paging.after)
             rest = keys[np.searchsorted(keys, after, "right") + paging.offset :]
@@ -102,12 +102,12 @@ class Items:
 
     def values(self, name: str, field: str) -> list[Any]:
         """What a field of the metadata, such as `camera`, holds."""
-        with self._workspace.view_as_stored(name) as view:
+        with self._registry.view_as_stored(name) as view:
             return view.cache.column(view.session, field).distinct(view.cache.alive, _MOST_VALUES)
 
     def update(self, name: str, item: str, caption: Caption) -> Item:
         """Only what `caption` sets is changed. Its metadata replaces the old as a whole."""
-        with self._workspace.database.erasing() as session:
+        with self._registry.database.erasing() as session:
             keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), [item])
             values: dict[str, str | None] = {}
             if "label" in caption.model_fields_set:
@@ -121,16 +121,16 @@ class Items:
 
     def delete(self, name: str, items: Sequence[str]) -> int:
         """All of them, or none."""
-        with self._workspace.database.erasing() as session:
+        with self._registry.database.erasing() as session:
             keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), items)
             return writes.remove_items(session, gallery, ItemRow.key.in_(keys))
 
     def original(self, name: str, item: str) -> bytes:
-        with self._workspace.database.reading() as session:
+        with self._registry.database.reading() as session:
             (key,) = rows.existing_keys(session, rows.gallery_named(session, name), [item])
             if (content := session.scalar(select(OriginalRow.content).where(OriginalRow.key == key))) is None:
                 raise NotFoundError(f"The item {item} has no image.")
             return content
 
     def thumbnail(self, name: str, item: str) -> bytes:
-        return self._workspace.engine.scheduler.run_one(THUMBNAIL, ImageSource.from_bytes(self.original(name, item)))
+        return self._registry.engine.scheduler.run_one(THUMBNAIL, ImageSource.from_bytes(self.original(name, item)))

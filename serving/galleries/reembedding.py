@@ -10,10 +10,10 @@ from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback
 from curvelens.serving.galleries.index.building import drop_indexes
+from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.storage import rows
 from curvelens.serving.galleries.storage.bundles import drop_unused_bundles, keep_bundle
 from curvelens.serving.galleries.storage.rows import within
-from curvelens.serving.galleries.workspace import Workspace
 from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
 from curvelens.serving.store.tables import GalleryRow, ItemRow, NextVectorRow, OriginalRow, VectorRow
@@ -21,24 +21,24 @@ from curvelens.serving.store.tables import GalleryRow, ItemRow, NextVectorRow, O
 _NAMED_AT_MOST = 20
 
 
-def reembed(workspace: Workspace, name: str, model: Model, report: ProgressCallback) -> None:
+def reembed(registry: GalleryRegistry, name: str, model: Model, report: ProgressCallback) -> None:
     """New vectors wait in a table of their own, so a run that is cut off goes on from there."""
-    with workspace.database.reading() as session:
+    with registry.database.reading() as session:
         gallery = rows.gallery_named(session, name)
     if gallery.model_hash == model.bundle.hash:
         return
-    with workspace.database.try_lock("reembed", gallery.id) as held:
+    with registry.database.try_lock("reembed", gallery.id) as held:
         if not held:
             raise ConflictError(f"The gallery {name!r} is being re-embedded already.")
-        after = _begin(workspace, gallery, model)
+        after = _begin(registry, gallery, model)
         while True:
-            after = _embed_after(workspace, gallery, model, after, report)
-            if _switch(workspace, gallery, model, after):
+            after = _embed_after(registry, gallery, model, after, report)
+            if _switch(registry, gallery, model, after):
                 return
 
 
-def _begin(workspace: Workspace, gallery: GalleryRow, model: Model) -> int:
-    with workspace.database.writing() as session:
+def _begin(registry: GalleryRegistry, gallery: GalleryRow, model: Model) -> int:
+    with registry.database.writing() as session:
         _refuse_strays(session, now := rows.still_there(session, gallery), model)
         if now.next_model_hash != model.bundle.hash:
             session.execute(delete(NextVectorRow).where(within(now, NextVectorRow.key)))
@@ -46,9 +46,11 @@ def _begin(workspace: Workspace, gallery: GalleryRow, model: Model) -> int:
         return session.scalar(select(func.max(NextVectorRow.key)).where(within(now, NextVectorRow.key))) or 0
 
 
-def _embed_after(workspace: Workspace, gallery: GalleryRow, model: Model, after: int, report: ProgressCallback) -> int:
+def _embed_after(
+    registry: GalleryRegistry, gallery: GalleryRow, model: Model, after: int, report: ProgressCallback
+) -> int:
     while True:
-        with workspace.database.reading() as session:
+        with registry.database.reading() as session:
             keys = rows.next_part(session, now := rows.still_there(session, gallery), after)
             originals = rows.read_originals(session, keys)
             described = session.scalars(
@@ -60,11 +62,11 @@ def _embed_after(workspace: Workspace, gallery: GalleryRow, model: Model, after:
         report("Embedding", rows.number_of(keys[0]), now.last_number)
         images = [ImageSource.from_bytes(content, rows.item_id(now, key)) for key, content in originals.items()]
         vectors = {key: _placed(model, rows.item_id(now, key), row) for key, row in attributes.items()}
-        for key, vector in zip(originals, workspace.engine.vectors(model, images), strict=True):
+        for key, vector in zip(originals, registry.engine.vectors(model, images), strict=True):
             if isinstance(vector, Failure):
                 raise ConflictError(f"Nothing was changed, because of the item {vector.name}: {vector.error.message}")
             vectors[key] = rows.as_bytes(vector)
-        with workspace.database.writing() as session:
+        with registry.database.writing() as session:
             left = session.scalars(select(OriginalRow.key).where(OriginalRow.key.in_(vectors)))
             if entries := [{"key": key, "vector": vectors[key]} for key in left]:
                 session.connection().execute(insert(NextVectorRow), entries)
@@ -78,9 +80,9 @@ def _placed(model: Model, item: str, attributes: dict[str, float]) -> bytes:
         raise ConflictError(f"Nothing was changed, because of the item {item}: {error.message}") from error
 
 
-def _switch(workspace: Workspace, gallery: GalleryRow, model: Model, last: int) -> bool:
+def _switch(registry: GalleryRegistry, gallery: GalleryRow, model: Model, last: int) -> bool:
     """False if more items have come since the last was embedded."""
-    with workspace.database.erasing() as session:
+    with registry.database.erasing() as session:
         _refuse_strays(session, now := rows.still_there(session, gallery), model)
         if rows.next_part(session, now, last):
             return False

@@ -13,9 +13,9 @@ from curvelens.serving.galleries.index.cache import Nearest
 from curvelens.serving.galleries.index.columns import LABEL, Mask
 from curvelens.serving.galleries.matching.calibration import on_unseen_cameras, pair_threshold
 from curvelens.serving.galleries.options import MOST_HITS, MOST_HITS_IN_ALL, ImageSearch, Query, SearchOptions
+from curvelens.serving.galleries.registry import GalleryRegistry, View
 from curvelens.serving.galleries.results import Comparison, Disc, Hit, Hits, Searches
 from curvelens.serving.galleries.storage.rows import Vectors, existing_keys, fitting, read_fields, read_vectors
-from curvelens.serving.galleries.workspace import View, Workspace
 from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
 
@@ -24,10 +24,10 @@ _HITS_PER_LABEL = 5
 
 @dataclass(frozen=True)
 class Search:
-    _workspace: Workspace
+    _registry: GalleryRegistry
 
     def by_images(self, name: str, images: Sequence[ImageSource], options: ImageSearch) -> Searches:
-        with self._workspace.view_with(name, images, options.crop) as (view, embedded):
+        with self._registry.view_with(name, images, options.crop) as (view, embedded):
             searches = self._search(view, *readable_ones(images, embedded), options)
         found = [each for each in searches.results if isinstance(each, Hits)]
         if options.combine:
@@ -39,7 +39,7 @@ class Search:
         return searches
 
     def by_query(self, name: str, query: Query) -> Searches:
-        with self._workspace.view(name, queries=len(query.vectors or query.items)) as view:
+        with self._registry.view(name, queries=len(query.vectors or query.items)) as view:
             if query.vectors:
                 names = [f"vector {place}" for place in range(1, len(query.vectors) + 1)]
                 return self._search(view, names, fitting(view.gallery, view.model.kernel, query.vectors), query)
@@ -51,11 +51,11 @@ class Search:
         if len(images) != 2:
             raise InputError(f"A comparison takes two images, not {len(images):,}.")
         if gallery is None:
-            encoder = self._workspace.engine.model(model)
+            encoder = self._registry.engine.model(model)
             strangers = on_unseen_cameras(encoder.manifest.strangers)
         else:
-            with self._workspace.view(gallery) as view:
-                encoder, strangers = view.model, self._workspace.calibrated(view)[0].strangers
+            with self._registry.view(gallery) as view:
+                encoder, strangers = view.model, self._registry.calibrated(view)[0].strangers
         first, second = self._both(encoder, images)
         score, threshold = (
             encoder.kernel.scores(first[None], second[None]).item(),
@@ -65,12 +65,12 @@ class Search:
         return Comparison(score=score, threshold=threshold, match=match, warnings=named_warnings(images))
 
     def disc(self, name: str) -> Disc:
-        with self._workspace.view(name) as view:
+        with self._registry.view(name) as view:
             return disc.overview(view)
 
     def _both(self, model: Model, images: Sequence[ImageSource]) -> list[Vectors]:
         vectors = []
-        for each in self._workspace.engine.vectors(model, images):
+        for each in self._registry.engine.vectors(model, images):
             if isinstance(each, Failure):
                 raise ImageError(f"{each.name}: {each.error.message}", code=each.error.code)
             vectors.append(each)
@@ -82,7 +82,7 @@ class Search:
         k = min(options.k, view.gallery.size)
         if k > MOST_HITS or k * len(names) > MOST_HITS_IN_ALL:
             raise LimitError(f"A search gives at most {MOST_HITS:,} hits, and a request {MOST_HITS_IN_ALL:,}. Lower k.")
-        threshold = self._workspace.calibrated(view)[1].threshold
+        threshold = self._registry.calibrated(view)[1].threshold
         ranker = _Ranker(view, view.cache.allowed(view.session, options.filter), threshold)
         if not names:
             return Searches(threshold=threshold, results=[])

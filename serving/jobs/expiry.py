@@ -8,9 +8,9 @@ from sqlalchemy import delete, select
 
 from curvelens.models.errors import NotFoundError
 from curvelens.serving.galleries.options import GallerySettings
+from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.galleries.storage.rows import still_there
-from curvelens.serving.galleries.workspace import Workspace
 from curvelens.serving.store.tables import GalleryRow, SlideRow
 
 _SLIDES_AT_ONCE = 20
@@ -18,8 +18,8 @@ _SLIDES_AT_ONCE = 20
 logger = logging.getLogger(__name__)
 
 
-def expire(workspace: Workspace) -> None:
-    settings, database, now = workspace.engine.settings, workspace.database, datetime.now(UTC)
+def expire(registry: GalleryRegistry) -> None:
+    settings, database, now = registry.engine.settings, registry.database, datetime.now(UTC)
     with database.reading() as session:
         named = session.scalars(select(GalleryRow).where(GalleryRow.name.is_not(None)))
         galleries = [gallery for gallery in named if _is_due(gallery, settings.gallery_days, now)]
@@ -36,7 +36,7 @@ def expire(workspace: Workspace) -> None:
                 if not _is_due(current := still_there(session, gallery), settings.gallery_days, now):
                     continue
                 current.name = None
-            workspace.forget(str(gallery.name))
+            registry.forget(str(gallery.name))
             lifetime.erase(database, gallery)
             logger.info("A gallery of %d items has expired.", gallery.size)
 

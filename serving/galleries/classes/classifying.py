@@ -16,9 +16,9 @@ from curvelens.serving.galleries.classes.lesson import Lesson
 from curvelens.serving.galleries.classes.review import review
 from curvelens.serving.galleries.index.columns import LABEL, Mask, Positions
 from curvelens.serving.galleries.options import NONE_OF_THESE, ClassifyOptions, GallerySettings, VectorsToClassify
+from curvelens.serving.galleries.registry import GalleryRegistry, View
 from curvelens.serving.galleries.results import Candidate, Labelling, Labellings, Review
 from curvelens.serving.galleries.storage.rows import Vectors, fitting, read_items
-from curvelens.serving.galleries.workspace import View, Workspace
 
 _MOST_EXAMPLES = 1_000
 _MOST_SAMPLED_EACH, _FEWEST_SAMPLED_CLASSES = 20, 25
@@ -36,23 +36,23 @@ class _Teaching(NamedTuple):
 
 @dataclass(frozen=True)
 class Classes:
-    _workspace: Workspace
+    _registry: GalleryRegistry
 
     def classify(self, name: str, images: Sequence[ImageSource], options: ClassifyOptions) -> Labellings:
-        with self._workspace.view_with(name, images) as (view, embedded):
-            answer = _classify(self._workspace, view, *readable_ones(images, embedded), options)
+        with self._registry.view_with(name, images) as (view, embedded):
+            answer = _classify(self._registry, view, *readable_ones(images, embedded), options)
         labellings = [each for each in answer.results if isinstance(each, Labelling)]
         return Labellings(method=answer.method, results=in_place(labellings, images, embedded))
 
     def classify_vectors(self, name: str, query: VectorsToClassify) -> Labellings:
-        with self._workspace.view(name, queries=len(query.vectors)) as view:
+        with self._registry.view(name, queries=len(query.vectors)) as view:
             names = [f"vector {place}" for place in range(1, len(query.vectors) + 1)]
             return _classify(
-                self._workspace, view, names, fitting(view.gallery, view.model.kernel, query.vectors), query
+                self._registry, view, names, fitting(view.gallery, view.model.kernel, query.vectors), query
             )
 
     def review(self, name: str) -> Review:
-        with self._workspace.view(name) as view:
+        with self._registry.view(name) as view:
             teaching = _teaching(view)
             return (
                 review(teaching.lesson) if teaching else Review(method="prototypes", reviewed=0, classes=[], doubts=[])
@@ -60,7 +60,7 @@ class Classes:
 
 
 def _classify(
-    workspace: Workspace, view: View, names: list[str], vectors: Vectors, options: ClassifyOptions
+    registry: GalleryRegistry, view: View, names: list[str], vectors: Vectors, options: ClassifyOptions
 ) -> Labellings:
     if not (teaching := _teaching(view)) or not names:
         unknown = [Labelling(name=name, label=None, candidates=[], nearest=[]) for name in names]
@@ -73,7 +73,7 @@ def _classify(
     searches = cache.nearest(session, vectors, count, teaching.examples)
     against = cache.nearest(session, vectors, _MOST_COUNTER_EXAMPLES * (not teaching.whole), teaching.counter_examples)
     # To a model of people, every stranger is a look-alike. So it names only those whom a search would match.
-    least_score = (strictness and view.model.manifest.strangers and workspace.calibrated(view)[1].threshold) or -np.inf
+    least_score = (strictness and view.model.manifest.strangers and registry.calibrated(view)[1].threshold) or -np.inf
     answer = Labellings(method=teaching.lesson.choice.method, results=[])
     for name, point, near, counter in zip(names, points[:, None], searches, against, strict=True):
         lesson = teaching.lesson

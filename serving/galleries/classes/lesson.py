@@ -11,9 +11,9 @@ from curvelens.serving.galleries.classes.machines import Choice, Examples, Point
 from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import Mask, Positions
 from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings
+from curvelens.serving.galleries.registry import View
 from curvelens.serving.galleries.results import Item
 from curvelens.serving.galleries.storage.rows import read_items
-from curvelens.serving.galleries.workspace import View
 
 
 class Lesson:

@@ -206,7 +206,7 @@ def test_a_search_that_refits_its_threshold_and_an_erasure_do_not_wait_for_each_
         wait_until(lambda: service.galleries.get("g").size == 1)
         return gather_evidence(*arguments)
 
-    monkeypatch.setattr("curvelens.serving.galleries.workspace.gather_evidence", while_erasing)
+    monkeypatch.setattr("curvelens.serving.galleries.registry.gather_evidence", while_erasing)
     service.search.by_query("g", Query(vectors=[vectors[1]]))
     erasing.join()
     assert vectors[0].tobytes()[64:128] not in on_disk(tmp_path)

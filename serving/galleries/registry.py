@@ -55,7 +55,7 @@ class View(NamedTuple):
     to_store: list[Evidence]
 
 
-class Workspace:
+class GalleryRegistry:
     def __init__(self, engine: Engine, database: Database, scratch: Path) -> None:
         self.engine = engine
         self.database = database
