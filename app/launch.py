@@ -1,4 +1,4 @@
-"""The API and the page, started and stopped as one."""
+"""Starting and stopping the API server and the Streamlit server together, for `curvelens up`."""
 
 import logging
 import os
@@ -42,7 +42,7 @@ def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
     ):
         announced = False
         while api.poll() is None and page.poll() is None:
-            # Not readiness: with a store that cannot be used, the page must still open, and say so.
+            # Liveness and not readiness: if the store is unusable, the page must still open to report that.
             if not announced and _answers(f"{api_url}/v2/health/live") and _answers(f"{page_url}/_stcore/health"):
                 announced = True
                 logger.info("Page at %s. Press Ctrl+C to stop.", page_url)
@@ -53,7 +53,7 @@ def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
 
 
 def _page_options(settings: Settings) -> list[str]:
-    """Streamlit's defaults listen everywhere, report usage, and show tracebacks."""
+    """List Streamlit's options. By default it listens on every interface, reports usage and shows tracebacks."""
     options = {
         "server.address": settings.host,
         "server.port": settings.ui_port,
@@ -97,5 +97,5 @@ def _answers(url: str) -> bool:
 
 
 def _has_screen() -> bool:
-    """Without one, `webbrowser` would start a text browser over the terminal."""
+    """Say whether there is a display. Without one, `webbrowser` would start a text browser in the terminal."""
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))

@@ -1,4 +1,4 @@
-"""Answers as tables and sentences, for the terminal and for download."""
+"""Results formatted as tables and sentences, which the command line and the pages share."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -106,22 +106,22 @@ def describe_calibration(calibration: Calibration) -> str:
     }
     text = f"A match scores {threshold:.4f} or more: {origin[calibration.basis]}."
     if calibration.own_scores and calibration.stranger_scores:
-        own, others = (
+        genuine, impostor = (
             np.mean(np.array(each) >= threshold) for each in (calibration.own_scores, calibration.stranger_scores)
         )
-        text += f" Of the sampled items, {own:.0%} match their own label, and {others:.0%} a stranger."
+        text += f" Of the sampled items, {genuine:.0%} match their own label, and {impostor:.0%} a stranger."
     return text
 
 
 def score_histogram(calibration: Calibration, bins: int) -> list[tuple[float, int, int]]:
-    """For each bin its lower edge, and how many own and strangers' scores lie in it."""
+    """List each bin's lower edge, and its counts of genuine (same label) and impostor scores."""
     if not (scores := [*calibration.own_scores, *calibration.stranger_scores]):
         return []
     edges = np.histogram_bin_edges(scores, bins)
-    own, others = (
+    genuine, impostor = (
         np.histogram(each, edges)[0].tolist() for each in (calibration.own_scores, calibration.stranger_scores)
     )
-    return list(zip(edges[:-1].tolist(), own, others, strict=True))
+    return list(zip(edges[:-1].tolist(), genuine, impostor, strict=True))
 
 
 def _note(result: Warned | Failure, text: str = "") -> str | None:

@@ -42,7 +42,7 @@ class Checkup(BaseModel):
 
 
 def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> Checkup:
-    """Makes neither a data folder nor a store. With `must_exist`, it is a fault that the place given was never used."""
+    """Make neither a data folder nor a store. With `must_exist`, it is a fault that the place given was never used."""
     with ExitStack() as stack:
         unused = {} if settings.has_home else {"home": Path(stack.enter_context(tempfile.TemporaryDirectory()))}
         service = stack.enter_context(Service(settings.model_copy(update=unused)))
@@ -133,7 +133,7 @@ def _store(service: Service, *, must_exist: bool, vacuum: bool) -> Check:
 
 
 def _examine(database: Database) -> tuple[list[str], str]:
-    """Gives the store's faults, and what to say of it if there are none."""
+    """Give the store's faults, and what to say of it if there are none."""
     with database.reading() as session:
         kind = session.connection().dialect.name
         galleries = session.scalars(select(GalleryRow).where(GalleryRow.name.is_not(None))).all()

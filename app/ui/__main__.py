@@ -1,9 +1,10 @@
-"""Streamlit's own command, kept from reaching outward to learn this machine's addresses."""
+"""Run Streamlit's command line, without its look-ups of this machine's IP addresses."""
+
+import runpy
 
 from streamlit import net_util
-from streamlit.web.cli import main
 
 if __name__ == "__main__":
-    # Any page with a foreign origin could set the look-up off.
+    # A request from a foreign origin would make Streamlit connect to outside hosts, and no option turns that off.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-    main()
+    runpy.run_module("streamlit", run_name="__main__")

@@ -1,4 +1,4 @@
-"""What every page needs: the client, safe text, and actions that happen once."""
+"""What every page needs: the client, escaped text, callbacks with their messages, and paging."""
 
 import re
 import sys
@@ -7,20 +7,18 @@ from functools import wraps
 
 import streamlit as st
 from pydantic import ValidationError
-from streamlit.runtime.memory_uploaded_file_manager import MemoryUploadedFileManager
-from streamlit.runtime.scriptrunner import get_script_run_ctx
-from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from curvelens.app.client import Addition, Client, CurvelensError, Failure, Hits, ImageSource, Labelling
+from curvelens.app.client import Addition, Client, CurvelensError, Failure, Hits, Labelling
 
-KEY = "key"
+API_KEY = "key"
+NEXT_PAGE = "next page"  # A callback, which cannot switch pages itself, stores a page's title under this key.
 _ERROR, _NEWS = "pending error", "pending news"
 _MOST_CHOICES = 1000
 
 
 def client() -> Client:
-    """With the visitor's own key, and never with one that the server was given."""
-    return _client(st.session_state.get(KEY, ""))
+    """Return a client that uses the key this visitor typed, and never a key from the server's environment."""
+    return _client(st.session_state.get(API_KEY, ""))
 
 
 @st.cache_resource(show_spinner=False, max_entries=32)
@@ -29,23 +27,23 @@ def _client(key: str) -> Client:
 
 
 def plain(text: str) -> str:
-    """Streamlit reads most strings as Markdown, in which a file's name could load a picture from anywhere."""
+    """Escape Markdown. Streamlit renders most strings, so a file's name could otherwise load a remote image."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
 def counted(count: int, noun: str) -> str:
-    """Writes a count with its noun, such as "1 item" or "2,000 items"."""
+    """Write a count with its noun, such as "1 item" or "2,000 items"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def remarks(result: Addition | Hits | Labelling | Failure) -> list[str]:
-    """Says why an image could not be used, or what its sender should know about how it was."""
+    """List an image's error or its warnings, each prefixed with the image's name."""
     notices = [result.error] if isinstance(result, Failure) else result.warnings
     return [f"{result.name}: {notice.message}" for notice in notices]
 
 
 def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Arguments, None]:
-    """For a widget's callback, which runs before the page. Its failure is shown at the top."""
+    """Decorate a widget's callback, which runs before the page is drawn, so that its error is shown at the top."""
 
     @wraps(callback)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
@@ -60,7 +58,7 @@ def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Argum
 
 
 def tell(*lines: str) -> None:
-    """From a callback: what it has done, to be shown at the top."""
+    """Queue a callback's message, to be shown at the top of the page."""
     st.session_state[_NEWS] = lines
 
 
@@ -71,35 +69,10 @@ def show_pending_messages() -> None:
         st.error(plain(message))
 
 
-def drop_zone(label: str, name: str, on_drop: Callable[[list[ImageSource]], object], *, folder: bool = False) -> None:
-    """Hands each drop over once, and empties. Streamlit would otherwise offer the files again on every click."""
-    drops = st.session_state.setdefault(f"{name} drops", 0)
-
-    @action
-    def dropped() -> None:
-        st.session_state[f"{name} drops"] = drops + 1
-        files = st.session_state[f"{name} {drops}"]
-        _release(files)
-        if images := [ImageSource(file.name, file.size, file.getvalue) for file in files]:
-            with st.spinner(f"Reading {len(images):,}…"):
-                on_drop(images)
-
-    st.file_uploader(
-        label, accept_multiple_files="directory" if folder else True, key=f"{name} {drops}", on_change=dropped
-    )
-
-
-def _release(files: list[UploadedFile]) -> None:
-    """Streamlit would hold every upload until the tab closes, which over a day's slides is gigabytes."""
-    if (context := get_script_run_ctx()) and isinstance(context.uploaded_file_mgr, MemoryUploadedFileManager):
-        for file in files:
-            context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)
-
-
 def page_of(count: int, size: int, key: str) -> slice:
-    """A control to page through `count` things, if they need it."""
+    """Show a pager for `count` things if they exceed one page of `size`, and return the chosen slice."""
     if count <= size:
-        return slice(count)
+        return slice(0, count)
     if count > size * _MOST_CHOICES:
         last = -(-count // size)
         number = st.number_input(f"Page, of {last:,}", 1, last, key=f"{key} by number", width=260)

@@ -1,35 +1,32 @@
-"""The script that Streamlit runs on every click."""
+"""The script that Streamlit reruns on every click: it draws the navigation bar, messages and the current page."""
+
+from importlib import import_module
 
 import streamlit as st
 
 from curvelens.app.client import CurvelensError, wording
-from curvelens.app.ui.common import plain, show_pending_messages
-from curvelens.app.ui.parts import confirmation, double_clicks, gate
-from curvelens.app.ui.views import cells, labs, models, smears
-from curvelens.app.ui.views.classes import page as classes
-from curvelens.app.ui.views.people import page as people
+from curvelens.app.ui import sign_in
+from curvelens.app.ui.common import NEXT_PAGE, plain, show_pending_messages
+from curvelens.app.ui.registry import PAGES
+from curvelens.app.ui.widgets import confirmation, scripts
 
 st.set_page_config(page_title="curvelens", page_icon="🔬", layout="wide")
 st.html("<style>.stMainBlockContainer { padding-top: 3.5rem; }</style>")
-cells_page = st.Page(cells.page, title="Cells", url_path="cells")
-pages = [
-    st.Page(smears.page, title="Smears", default=True),
-    cells_page,
-    st.Page(labs.page, title="Labs", url_path="labs"),
-    st.Page(people.page, title="People", url_path="people"),
-    st.Page(classes.page, title="Classes", url_path="classes"),
-    st.Page(models.page, title="Models", url_path="models"),
-]
-current = st.navigation(pages, position="top")
-if st.session_state.pop(cells.HANDED_OVER, False):
-    st.switch_page(cells_page)
+pages = {
+    title: st.Page(import_module(f"curvelens.app.ui.{module}").page, title=title, url_path=path, default=not path)
+    for title, path, module, _ in PAGES
+}
+current = st.navigation(list(pages.values()), position="top")
+if title := st.session_state.pop(NEXT_PAGE, None):
+    st.switch_page(pages[title])
 
-with st.container():  # Always there, so that an error does not shift what follows and reset its state.
-    st.caption("" if current.url_path in ("people", "classes") else wording.DISCLAIMER)
-    double_clicks.guard()
+with st.container():  # Always drawn, so that a message does not shift the widgets below it and reset their state.
+    is_medical = any(page.medical_disclaimer for page in PAGES if page.title == current.title)
+    st.caption(wording.DISCLAIMER if is_medical else "")
+    scripts.debounce_clicks()
     show_pending_messages()
 try:
-    if gate.is_open():
+    if sign_in.is_signed_in():
         current.run()
 except CurvelensError as error:
     st.error(plain(error.message))

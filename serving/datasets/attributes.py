@@ -15,7 +15,7 @@ _ANSWERS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def read_attributes(name: str, content: bytes, attributes: Sequence[str]) -> list[tuple[str, dict[str, float]]]:
-    """Gives each class's name and attributes. The columns may come in any order, and totals are dropped."""
+    """Give each class's name and attributes. The columns may come in any order, and totals are dropped."""
     rows = parse_table(name, content, {_CLASS: ("name", "label", "class name")}, dict.fromkeys(attributes, ()))
     if not rows:
         raise DataError(f"{name} has no rows under its header.")
@@ -57,6 +57,6 @@ def _sums_up(row: Row, above: Sequence[dict[str, float]]) -> bool:
 
 
 def _rounding(numbers: NDArray[np.float64]) -> float:
-    """Gives half of the last decimal, since a spreadsheet saves numbers as it shows them. Whole ones are exact."""
+    """Give half of the last decimal, since a spreadsheet saves numbers as it shows them. Whole ones are exact."""
     decimals = next((count for count in range(9) if (numbers.round(count) == numbers).all()), 9)
     return 0.5 / 10.0**decimals if decimals else 0.0

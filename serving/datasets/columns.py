@@ -36,7 +36,7 @@ def image_rows(name: str, content: bytes) -> list[Row]:
 
 
 def label_column(name: str, rows: Sequence[Row], *, people: bool, in_class_folders: bool) -> str | None:
-    """Chooses the column that holds the labels, and refuses a table in which two have an equal claim."""
+    """Choose the column that holds the labels, and refuses a table in which two have an equal claim."""
     columns = set(rows[0].cells)
     if "label" in columns:
         return "label"

@@ -47,7 +47,7 @@ def market_name(name: str) -> MarketName | None:
 
 
 def split_named(name: str) -> Split | None:
-    """Gives the part that `Train`, `test_set` or `bounding_box_test` stands for."""
+    """Give the part that `Train`, `test_set` or `bounding_box_test` stands for."""
     found = _SPLIT.fullmatch(name.lower())
     return _SPLITS.get(found[1]) if found else None
 
@@ -57,14 +57,14 @@ def is_camera(name: str) -> bool:
 
 
 def camera_in(name: str) -> Camera | None:
-    """Finds `c3`, `cam 3`, `camA` or `camera_b` as a word of a name."""
+    """Find `c3`, `cam 3`, `camA` or `camera_b` as a word of a name."""
     if not (found := _CAMERA.search(name)):
         return None
     return int(found[1]) if found[1] else found[2] or found[3]
 
 
 def read_camera(text: str) -> Camera:
-    """Reads a table's cell. `3`, `03` and `Cam 3` are one camera, as are `A` and `Cam A`. Other names are kept."""
+    """Read a table's cell. `3`, `03` and `Cam 3` are one camera, as are `A` and `Cam A`. Other names are kept."""
     name = f"c{number}" if (number := text.removesuffix(".0")).isdecimal() else text
     camera = camera_in(name) if is_camera(name) else None
     return text if camera is None else camera

@@ -43,7 +43,7 @@ type _Branches = Mapping[str, Sequence[_Folder]]
 
 
 def read_layout(names: Sequence[str], *, people: bool) -> Layout:
-    """Reads paths within one folder. The label is the first folder that is no wrapper, no part and no camera.
+    """Read paths within one folder. The label is the first folder that is no wrapper, no part and no camera.
 
     Without `people`, no folder is a camera and no file has a Market-style name.
     """
@@ -71,12 +71,12 @@ def read_layout(names: Sequence[str], *, people: bool) -> Layout:
 
 
 def holds_folders(names: Sequence[str], *, people: bool) -> bool:
-    """Says whether the images of one folder lie in folders that can be labels, and not in the folder itself."""
+    """Say whether the images of one folder lie in folders that can be labels, and not in the folder itself."""
     return _is_nested(list(_folders(names, people=people).values()), 0)
 
 
 def some(names: Iterable[str]) -> str:
-    """Lists the first few names, for a message."""
+    """List the first few names, for a message."""
     every = sorted(names)
     return ", ".join(every[:_MOST_NAMED]) + f" and {len(every) - _MOST_NAMED:,} more" * (len(every) > _MOST_NAMED)
 
@@ -138,7 +138,7 @@ def _pass_wrappers_and_parts(folders: list[_Folder], layout: Layout, *, people: 
 
 
 def _parts(branches: _Branches, layout: Layout, *, people: bool) -> list[str]:
-    """Gives the folders that are parts. A class may be called `train`, and a person Val or Dev."""
+    """Give the folders that are parts. A class may be called `train`, and a person Val or Dev."""
     named = [name for name in branches if split_named(name)]
     others, kinds = branches.keys() - named, set(map(split_named, named))
     filled = any(
@@ -160,7 +160,7 @@ def _parts(branches: _Branches, layout: Layout, *, people: bool) -> list[str]:
 
 
 def _read_below_labels(labelled: _Branches, layout: Layout, *, people: bool) -> None:
-    """Reads `Forest/train/` as a part and `Ada/A/` as a camera, and notes other names that every label has in it."""
+    """Read `Forest/train/` as a part and `Ada/A/` as a camera, and notes other names that every label has in it."""
     folders = [folder for own in labelled.values() for folder in own]
     if not folders or any(len(folder.rest) < 2 for folder in folders):
         return

@@ -11,12 +11,12 @@ from curvelens.serving.galleries.fields import label_key
 
 
 def composed(name: str) -> str:
-    """Gives the name in NFC, as it is typed. macOS stores a letter and its accent apart."""
+    """Give the name in NFC, as it is typed. macOS stores a letter and its accent apart."""
     return unicodedata.normalize("NFC", name)
 
 
 def absolute(path: PurePath) -> Path:
-    """Leaves links as they are, since a link's own name is what labels it."""
+    """Leave links as they are, since a link's own name is what labels it."""
     return Path(os.path.normpath(Path(path).absolute()))
 
 
@@ -41,7 +41,7 @@ class Names[Value]:
 
 
 class Finder[File: PurePath]:
-    """Finds the images that tables name. A `Path` is also looked for on disk, and an upload only among `known`."""
+    """Find the images that tables name. A `Path` is also looked for on disk, and an upload only among `known`."""
 
     def __init__(self, known: Mapping[File, str]) -> None:
         """`known` has each image that came with the tables, and its name within the folder that was chosen."""

@@ -16,7 +16,7 @@ from curvelens.serving.datasets.tables import apply_tables
 
 
 def read_paths(paths: Sequence[Path], *, people: bool, ignore: Sequence[Path] = ()) -> Dataset[Path]:
-    """Reads images, folders and tables on disk, but for the tables in `ignore`."""
+    """Read images, folders and tables on disk, but for the tables in `ignore`."""
     folders = {path: list(find_images([path])) for path in paths if path.is_dir()}
     for folder, images in folders.items():
         beside = {file for each in folders_leading_to(images, folder) for file in each.iterdir() if is_table(file)}
@@ -31,7 +31,7 @@ def folders_leading_to(files: Iterable[Path], root: Path) -> set[Path]:
 
 
 def read_upload(files: Mapping[PurePosixPath, Callable[[], bytes]], *, people: bool) -> Dataset[PurePosixPath]:
-    """Reads files by the paths that a browser sends, which start with the name of the folder that was chosen."""
+    """Read files by the paths that a browser sends, which start with the name of the folder that was chosen."""
     folders = defaultdict(list)
     for file in files:
         if len(file.parts) > 1 and not any(map(is_system_file, file.parts[1:-1])):
@@ -66,7 +66,7 @@ def _read[File: PurePath](
 def _trees[File: PurePath](
     folders: Mapping[File, Sequence[File]], files: Sequence[File], notes: list[str], *, people: bool
 ) -> list[dict[File, str]]:
-    """Groups the images into trees that are each read as one folder, and names each image within its tree.
+    """Group the images into trees that are each read as one folder, and names each image within its tree.
 
     A shell expands `photos/*` and `photos/*/*.jpg`, and both must read like `photos`. But a named folder that holds
     folders is a data set of its own, as it is when it is named alone.

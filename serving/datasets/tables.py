@@ -20,7 +20,7 @@ type _Listing[File] = list[tuple[Row, File | None]]
 def apply_tables[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes], *, people: bool
 ) -> None:
-    """Updates what the folders gave. `tables` says of each table whether it was named, or only lay in a folder."""
+    """Update what the folders gave. `tables` says of each table whether it was named, or only lay in a folder."""
     listings = _without_rivals(_listings(found, tables, read), tables, found)
     known, listed = {sample.path: sample for sample in found.samples}, list[Sample[File]]()
     has_classes = _are_classes(found.samples)
@@ -48,7 +48,7 @@ def apply_tables[File: PurePath](
 def _listings[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes]
 ) -> dict[File, _Listing[File]]:
-    """Gives the rows and images of each table that lists images. Any other is a fault only if there is nothing else."""
+    """Give the rows and images of each table that lists images. Any other is a fault only if there is nothing else."""
     finder = Finder({sample.path: sample.name for sample in found.samples})
     stems = {sample.path.with_suffix("") for sample in found.samples}
     listings, faults = dict[File, _Listing[File]](), dict[File, DataError]()

@@ -22,7 +22,7 @@ def is_mean(text: str) -> bool:
 
 
 def without_totals(rows: Sequence[Row], key: str) -> list[Row]:
-    """Drops the totals from the foot of a table whose `key` column names files or groups.
+    """Drop the totals from the foot of a table whose `key` column names files or groups.
 
     A row that names a file is no total, even if its label is Total.
     """

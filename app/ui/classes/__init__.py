@@ -1,0 +1,1 @@
+"""The Classes page, for few-shot classification."""

@@ -1,0 +1,1 @@
+"""Widgets for galleries, which the People and Classes pages share."""

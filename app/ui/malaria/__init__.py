@@ -1,0 +1,1 @@
+"""The malaria pages: smears and their slides, single cells, and labs."""

@@ -1,1 +1,0 @@
-"""A page, or a part of one, in each module."""

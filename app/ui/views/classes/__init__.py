@@ -1,1 +1,0 @@
-"""The page on which new classes are taught."""
