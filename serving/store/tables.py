@@ -43,6 +43,7 @@ class FieldRow(Base):
     position: Mapped[int]
     result: Mapped[dict[str, Any]] = mapped_column(JSON)
     photo: Mapped[bytes | None] = mapped_column(deferred=True)
+    features: Mapped[bytes | None] = mapped_column(deferred=True)
     decisions: Mapped[list[DecisionRow]] = relationship(
         lazy="selectin", cascade="all, delete-orphan", passive_deletes=True
     )
@@ -65,6 +66,7 @@ class LabRow(Base):
     cells: Mapped[int]
     flagged: Mapped[int]
     false_alarm_rate: Mapped[float]
+    fit: Mapped[bytes | None]
 
 
 class ModelFileRow(Base):

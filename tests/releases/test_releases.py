@@ -39,7 +39,8 @@ def test_a_store_of_revision_1_keeps_its_slides_and_takes_galleries(service, tmp
         config.set_main_option("script_location", "curvelens.serving.store:migrations")
         command.upgrade(config, "1")
         for table in ("slides", "fields", "decisions"):
-            connection.exec_driver_sql(f"INSERT INTO main.{table} SELECT * FROM new.{table}")
+            columns = ", ".join(each["name"] for each in sqlalchemy.inspect(connection).get_columns(table, "main"))
+            connection.exec_driver_sql(f"INSERT INTO main.{table} SELECT {columns} FROM new.{table}")
 
     with Service(old) as upgraded:
         assert upgraded.slides.get(slide.id) == slide
