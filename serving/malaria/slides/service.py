@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError
 from curvelens.models.images.sources import ImageSource
+from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
 from curvelens.serving.malaria.diagnosis import Basis
@@ -42,11 +43,18 @@ class Slides:
     _database: Database
     _labs: Labs
 
-    def create(self, images: Sequence[ImageSource], options: SmearOptions, *, synthetic: bool = False) -> Slide:
+    def create(
+        self,
+        images: Sequence[ImageSource],
+        options: SmearOptions,
+        report: ProgressCallback = no_progress,
+        *,
+        synthetic: bool = False,
+    ) -> Slide:
         model = self._engine.model(options.model)
         basis = self._labs.applied(options.lab, Basis.of(model))
         details = dict(options.details) | {"name": options.name or PurePath(images[0].name).stem[:200]}
-        fields, slide = self._read(model, images), new_id()
+        fields, slide = self._read(model, images, report), new_id()
         with self._database.writing() as session:
             now = datetime.now(UTC).replace(tzinfo=None)
             row = SlideRow(
@@ -91,7 +99,7 @@ class Slides:
         with self._database.erasing() as session:
             session.delete(find_slide(session, slide))
 
-    def add_fields(self, slide: str, images: Sequence[ImageSource]) -> Slide:
+    def add_fields(self, slide: str, images: Sequence[ImageSource], report: ProgressCallback = no_progress) -> Slide:
         with self._database.reading() as session:
             row = find_slide(session, slide)
             basis, synthetic = Basis(**row.basis), row.synthetic
@@ -100,7 +108,7 @@ class Slides:
         model = self._engine.model(basis.model)
         if model.bundle.hash != basis.model_hash:
             raise ConflictError(f"The model {basis.model} has changed since it read this slide. Start a new slide.")
-        fields = self._read(model, images)
+        fields = self._read(model, images, report)
         with self._database.writing() as session:
             _with_fields(find_slide(session, slide), fields)
         return self.get(slide)
@@ -126,8 +134,17 @@ class Slides:
                 _store_decision(session, fields[view.field].id, view.place, decision)
         return self.get(slide)
 
-    def _read(self, model: Model, images: Sequence[ImageSource]) -> list[FieldRow]:
-        rows = self._engine.scheduler.run(model.part(row_task), split_pages(images))
+    def _read(self, model: Model, images: Sequence[ImageSource], report: ProgressCallback) -> list[FieldRow]:
+        """Read the photos. Nothing is stored before the last report, so a `report` that raises changes nothing."""
+        photos, rows = split_pages(images), list[FieldRow | Failure]()
+        futures = self._engine.scheduler.submit(model.part(row_task), photos)
+        try:
+            for future in futures:
+                rows += future.result()
+                report("Reading", len(rows), len(photos))
+        finally:
+            for future in futures:
+                future.cancel()
         return [FieldRow(id=new_id(), result=row.model_dump()) if isinstance(row, Failure) else row for row in rows]
 
 
