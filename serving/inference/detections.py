@@ -28,6 +28,11 @@ class Detections:
         return Detections(self.xyxy[rows], self.confidence[rows])
 
     @property
+    def circles(self) -> NDArray[np.float32]:
+        """The x, y and diameter of each, for objects that are round."""
+        return np.column_stack([self.centres, self.diameters])
+
+    @property
     def centres(self) -> NDArray[np.float32]:
         return (self.xyxy[:, :2] + self.xyxy[:, 2:]) / np.float32(2)
 

@@ -1,23 +1,25 @@
-"""How the cell finder's maps encode cells. Training draws these maps and serving reads them."""
+"""The cell detector's output maps, in CenterNet's style. Training draws them, and serving decodes them."""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from curvelens.serving.inference.detections import Detections
 
 Circles = NDArray[np.float32]
 """One row per cell: x, y and diameter, in pixels whose top left corner is (0, 0)."""
 
 STRIDE = 4
 CELL_DIAMETER = 20.0
-"""The size at which the finder sees cells best."""
+"""The size, in pixels, at which the detector was mostly trained to see cells."""
 CROP_RATIO = 1.3
 """The side of the square that the cell model is shown, in cell diameters."""
 
 _SIDE_MULTIPLE = 16
 _MARGIN = 16
-_PEAK = 0.4
-_PEAK_WIDTH = 0.2
-_CLOSEST = 0.45
+_PEAK = 0.4  # The lowest heat that counts as a cell: a judgement, checked on validation fields.
+_PEAK_WIDTH = 0.2  # The Gaussian's σ, in diameters.
+_CLOSEST = 0.45  # In diameters. Just under the half within which a find matches a mark.
 
 
 def pad_field(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -27,13 +29,13 @@ def pad_field(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def unpad_maps(maps: NDArray[np.float32], field: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """The part of a padded field's maps that lies over the field. The finder is never taught the frame's edge."""
+    """Cut out the part of a padded field's maps that lies over the field. The detector is not trained on the frame."""
     rows, columns = (slice(_MARGIN // STRIDE, -(-(_MARGIN + side) // STRIDE)) for side in field.shape[:2])
     return maps[:, rows, columns]
 
 
 def draw_maps(circles: Circles, side: int) -> NDArray[np.float32]:
-    """For each place on the map: nearness to the nearest cell's centre, the way there, and its log diameter."""
+    """Draw the training target: a Gaussian at each centre, the offset to the nearest one, and its log diameter."""
     centres = (np.arange(side // STRIDE, dtype=np.float32) + 0.5) * STRIDE
     if not len(circles):
         return np.zeros((4, len(centres), len(centres)), np.float32)
@@ -41,30 +43,29 @@ def draw_maps(circles: Circles, side: int) -> NDArray[np.float32]:
     squared = (x - centres[None, :, None]) ** 2 + (y - centres[:, None, None]) ** 2
     nearest = squared.argmin(axis=2)
     dx, dy = x[nearest] - centres[None, :], y[nearest] - centres[:, None]
-    nearness = np.exp(-(dx**2 + dy**2) / (2 * (_PEAK_WIDTH * np.median(diameter)) ** 2))
-    return np.stack([nearness, dx / STRIDE, dy / STRIDE, np.log(diameter[nearest] / CELL_DIAMETER)], dtype=np.float32)
+    heat = np.exp(-(dx**2 + dy**2) / (2 * (_PEAK_WIDTH * np.median(diameter)) ** 2))
+    return np.stack([heat, dx / STRIDE, dy / STRIDE, np.log(diameter[nearest] / CELL_DIAMETER)], dtype=np.float32)
 
 
-def turn_maps_round(maps: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The maps of the same field upside down."""
+def rotate_maps_180(maps: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Give the maps of the same field upside down."""
     return maps[:, ::-1, ::-1] * np.array([1, -1, -1, 1], np.float32)[:, None, None]
 
 
-def read_maps(maps: NDArray[np.float32]) -> tuple[Circles, NDArray[np.float32]]:
-    """The cells on a map, and how sure each is, the surest first."""
-    nearness = maps[0]
-    rows, columns = np.nonzero((nearness >= _PEAK) & (nearness == cv2.dilate(nearness, np.ones((3, 3), np.uint8))))
-    order = np.argsort(-nearness[rows, columns], kind="stable")
+def read_maps(maps: NDArray[np.float32]) -> Detections:
+    """Decode each peak of the heatmap into a cell, the most confident first."""
+    heat = maps[0]
+    rows, columns = np.nonzero((heat >= _PEAK) & (heat == cv2.dilate(heat, np.ones((3, 3), np.uint8))))
+    order = np.argsort(-heat[rows, columns], kind="stable")
     rows, columns = rows[order], columns[order]
     scores, dx, dy, log_diameter = maps[:, rows, columns]
     x, y = (columns + 0.5 + dx) * STRIDE, (rows + 0.5 + dy) * STRIDE
     circles = np.stack([x, y, CELL_DIAMETER * np.exp(log_diameter)], axis=1, dtype=np.float32)
-    distinct = _distinct(circles, maps.shape[1:])
-    return circles[distinct], scores[distinct]
+    return Detections.around(circles[:, :2], circles[:, 2], scores)[_distinct(circles, maps.shape[1:])]
 
 
 def _distinct(circles: Circles, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """A long cell can raise two peaks. Each cell claims the ground around its centre from those after it."""
+    """Suppress each peak that lies close to a more confident one, since a long cell can raise two."""
     claimed = np.zeros((shape[0] * STRIDE, shape[1] * STRIDE), np.uint8)
     keep = np.zeros(len(circles), bool)
     centres = circles[:, :2].clip(0, np.array(claimed.shape[::-1]) - 1).astype(int).tolist()

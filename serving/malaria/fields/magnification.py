@@ -1,5 +1,6 @@
 """Finding the red cells in a photo of unknown magnification."""
 
+from curvelens.serving.inference.detections import Detections
 import math
 
 import numpy as np
@@ -8,8 +9,8 @@ from PIL import Image
 
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
-from curvelens.serving.malaria.fields.detection import find_cells
-from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, Circles
+from curvelens.serving.malaria.fields.detection import detect_cells
+from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER
 
 Box = tuple[float, float, float, float]
 
@@ -20,12 +21,11 @@ _SMALLEST_DIAMETER = 10
 _MAGNIFICATION_STEP = 1.15
 _PROBE_ACROSS = 9
 _CELLS_ACROSS = (4.5, 11, 27, 66, 160)
-"""Magnifications to try, as cells across the field. The finder copes with half to twice its best size."""
-_NO_CELLS = np.zeros((0, 3), np.float32)
+"""Magnifications to try, as cells across the field. The detector copes with half to twice its best size."""
 
 
 def _lit_box(image: Image.Image) -> Box:
-    """The part of a photo inside the eyepiece's black surround."""
+    """Find the part of a photo inside the eyepiece's black surround."""
     step = max(1, min(image.size) // 96)
     width, height = max(1, image.width // step), max(1, image.height // step)
     brightness = np.asarray(image.resize((width, height), Image.Resampling.NEAREST)).max(axis=2)
@@ -36,26 +36,25 @@ def _lit_box(image: Image.Image) -> Box:
     return left, top, right, bottom
 
 
-def locate(finder: Session, image: Image.Image) -> Circles:
-    """The red cells, in the image's pixels."""
+def locate_cells(detector: Session, image: Image.Image) -> Detections | None:
+    """Detect the red cells, in the image's pixels. Return None if no magnification shows any."""
     box = _lit_box(image)
-    diameter = _probe(finder, image, box)
-    if diameter is None:
-        return _NO_CELLS
-    circles, _ = _find(finder, image, box, _rounded(diameter, box))
-    if len(circles) and not 0.8 < (measured := float(np.median(circles[:, 2]))) / diameter < 1.25:
-        circles, _ = _find(finder, image, box, _rounded(measured, box))
-    return circles
+    if (diameter := _probe(detector, image, box)) is None:
+        return None
+    found = _find(detector, image, box, _rounded(diameter, box))
+    if found and not 0.8 < (measured := float(np.median(found.diameters))) / diameter < 1.25:
+        return _find(detector, image, box, _rounded(measured, box))
+    return found
 
 
 def _rounded(diameter: float, box: Box) -> float:
-    """To one of a few magnifications, so that a slightly different estimate seldom shifts the finder's grid."""
+    """Round to one of a few magnifications, so that a slightly different estimate seldom shifts the detector's grid."""
     side = math.sqrt(_area(box))
     return side * _MAGNIFICATION_STEP ** round(math.log(diameter / side, _MAGNIFICATION_STEP))
 
 
-def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
-    """The cells' diameter, from the magnification at which they cover most of a window in the field's middle."""
+def _probe(detector: Session, image: Image.Image, box: Box) -> float | None:
+    """Estimate the cells' diameter, from the magnification at which they cover most of a central window."""
     left, top, right, bottom = box
     x, y, shorter = (left + right) / 2, (top + bottom) / 2, min(right - left, bottom - top)
     best_cover, best_diameter = 0.0, None
@@ -64,29 +63,25 @@ def _probe(finder: Session, image: Image.Image, box: Box) -> float | None:
             break
         reach = _PROBE_ACROSS * guess / 2
         window = (max(left, x - reach), max(top, y - reach), min(right, x + reach), min(bottom, y + reach))
-        circles, scores = _find(finder, image, window, guess, carefully=False)
-        if len(circles) < 2:
+        found = _find(detector, image, window, guess, augmented=False)
+        if len(found) < 2:
             continue
-        diameter = float(np.median(circles[:, 2]))
-        if (cover := float(scores.sum()) * diameter**2 / _area(window)) > best_cover:
+        diameter = float(np.median(found.diameters))
+        if (cover := float(found.confidence.sum()) * diameter**2 / _area(window)) > best_cover:
             best_cover, best_diameter = cover, diameter
     return best_diameter
 
 
 def _find(
-    finder: Session, image: Image.Image, box: Box, diameter: float, *, carefully: bool = True
-) -> tuple[Circles, NDArray[np.float32]]:
+    detector: Session, image: Image.Image, box: Box, diameter: float, *, augmented: bool = True
+) -> Detections:
     if _area(box) > MAX_FIELD_AREA * diameter**2:
         message = f"The picture has room for over {MAX_FIELD_AREA:,} cells. Send single fields at a higher power."
         raise ImageError(message, code="image_too_large")
     corner, extent = np.array(box[:2]), np.array(box[2:]) - box[:2]
     width, height = np.ceil(extent * CELL_DIAMETER / diameter).astype(int).tolist()
     view = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR, box, reducing_gap=1.5))
-    circles, scores = find_cells(finder, view, carefully=carefully)
-    scale = extent / (width, height)
-    circles[:, :2] = circles[:, :2] * scale + corner
-    circles[:, 2] *= scale.mean()
-    return circles, scores
+    return detect_cells(detector, view, augmented=augmented).mapped(extent / (width, height), corner)
 
 
 def _area(box: Box) -> float:

@@ -11,7 +11,7 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import Task
 from curvelens.serving.malaria.fields.heatmaps import Circles
-from curvelens.serving.malaria.fields.magnification import locate
+from curvelens.serving.malaria.fields.magnification import locate_cells
 from curvelens.serving.malaria.fields.quality import inspect
 from curvelens.serving.malaria.fields.scoring import Scores, cut_cell, in_field, score_cells
 from curvelens.serving.malaria.results import Cell, FieldReading
@@ -42,7 +42,7 @@ class FieldReader:
         if model.manifest.smear is None:
             raise InputError(f"The model {model.bundle.name} has no cell finder, so it cannot read smears.")
         self.manifest, self.settings = model.manifest, model.manifest.smear
-        self.finder = model.session("detector")
+        self.detector = model.session("detector")
         self.encoder = model.session("cell_classifier" if "cell_classifier" in self.manifest.graphs else "encoder")
         self.readings = Task.each(lambda source: self.read(source).reading)
 
@@ -73,7 +73,7 @@ class FieldReader:
         return ReadField(reading, picture.image)
 
     def _cells(self, circles: Circles, probabilities: Scores) -> list[Cell]:
-        """From top to bottom."""
+        """List the cells from top to bottom."""
         rows = np.column_stack([circles.astype(float).round(1), probabilities.astype(float).round(7)])
         cells = []
         for x, y, diameter, probability in rows[np.lexsort(rows[:, :2].T)].tolist():
@@ -84,9 +84,10 @@ class FieldReader:
     def _locate(self, data: bytes, page: int) -> tuple[Picture, Circles]:
         """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""
         picture = decode(data, shorter_side=_FIRST_DECODE_SIDE, page=page)
-        circles = locate(self.finder, picture.image)
-        if len(circles) < _FEWEST_CELLS:
+        found = locate_cells(self.detector, picture.image)
+        if found is None or len(found) < _FEWEST_CELLS:
             raise _no_smear()
+        circles = found.circles
         if (diameter := float(np.median(circles[:, 2]))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
             return picture, circles
         finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter), page=page)

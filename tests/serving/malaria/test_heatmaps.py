@@ -7,7 +7,7 @@ from curvelens.serving.malaria.fields.heatmaps import (
     draw_maps,
     pad_field,
     read_maps,
-    turn_maps_round,
+    rotate_maps_180,
     unpad_maps,
 )
 from curvelens.serving.malaria.synthetic.field import scatter
@@ -18,7 +18,7 @@ def test_maps_give_back_the_cells_that_were_drawn(seed):
     rng = np.random.default_rng(seed)
     centres = scatter(rng.uniform(4, 124, (60, 2)), 16)
     circles = np.column_stack([centres, rng.uniform(17, 23, len(centres))]).astype(np.float32)
-    found, _ = read_maps(draw_maps(circles, 128))
+    found = read_maps(draw_maps(circles, 128)).circles
     np.testing.assert_allclose(found[found[:, 0].argsort()], circles[circles[:, 0].argsort()], atol=1e-3)
 
 
@@ -34,4 +34,4 @@ def test_unpadding_keeps_exactly_the_field(height, width):
 def test_maps_turn_round_with_their_field():
     circles = np.array([(21.3, 40.1, 20), (70.7, 90.2, 22)], np.float32)
     upside_down = np.column_stack([128 - circles[:, :2], circles[:, 2]])
-    np.testing.assert_allclose(turn_maps_round(draw_maps(circles, 128)), draw_maps(upside_down, 128), atol=1e-4)
+    np.testing.assert_allclose(rotate_maps_180(draw_maps(circles, 128)), draw_maps(upside_down, 128), atol=1e-4)
