@@ -75,7 +75,7 @@ class FinderTraining:
         matched = marked = right = claimed = 0
         for field in self.val_fields:
             maps = self.model(torch.tensor(pad_field(field.pixels)[None], device=device))[0].cpu().numpy()
-            found, _ = read_maps(unpad_maps(maps, field.pixels))
+            found = read_maps(unpad_maps(maps, field.pixels)).circles
             pairs = len(match(found, field.marks.circles[field.marks.red])[0])
             matched, marked = matched + pairs, marked + int(field.marks.red.sum())
             if field.fully_marked:
