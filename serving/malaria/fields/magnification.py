@@ -1,14 +1,13 @@
 """Finding the red cells in a photo of unknown magnification."""
 
-from curvelens.serving.inference.detections import Detections
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
+from curvelens.serving.inference.detections import Detections
 from curvelens.serving.malaria.fields.detection import detect_cells
 from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER
 
@@ -72,9 +71,7 @@ def _probe(detector: Session, image: Image.Image, box: Box) -> float | None:
     return best_diameter
 
 
-def _find(
-    detector: Session, image: Image.Image, box: Box, diameter: float, *, augmented: bool = True
-) -> Detections:
+def _find(detector: Session, image: Image.Image, box: Box, diameter: float, *, augmented: bool = True) -> Detections:
     if _area(box) > MAX_FIELD_AREA * diameter**2:
         message = f"The picture has room for over {MAX_FIELD_AREA:,} cells. Send single fields at a higher power."
         raise ImageError(message, code="image_too_large")
