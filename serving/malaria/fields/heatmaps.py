@@ -18,7 +18,7 @@ CROP_RATIO = 1.3
 _SIDE_MULTIPLE = 16
 _MARGIN = 16
 _PEAK = 0.4  # The lowest heat that counts as a cell: a judgement, checked on validation fields.
-_PEAK_WIDTH = 0.2  # The Gaussian's σ, in diameters.
+_PEAK_WIDTH = 0.2  # The Gaussian's deviation, in diameters.
 _CLOSEST = 0.45  # In diameters. Just under the half within which a find matches a mark.
 
 
