@@ -9,6 +9,7 @@ from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.nets.vit import IntermediateVit
 from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.tasks.fewshot.cifar import SUPERCLASSES
 from curvelens.training.tasks.fewshot.data import read_parts, training_parts
 from curvelens.training.tasks.fewshot.episodes import episodes
 from curvelens.training.tasks.fewshot.training import EpisodicTraining
@@ -118,3 +119,8 @@ def test_a_trained_model_is_scored_on_episodes(people, tmp_path, recipe, setting
     )
     assert [each["name"] for each in scored["figures"]] == ["all 8 classes at once", "5-way 1-shot", "5-way 5-shot"]
     assert all(0.6 < each["low"] <= each["value"] <= each["high"] for each in scored["figures"])
+
+
+def test_each_cifar_superclass_lists_five_classes_in_the_published_order():
+    assert all(len(names) == 5 and names == sorted(names) for names in SUPERCLASSES.values())
+    assert len({name for names in SUPERCLASSES.values() for name in names}) == 100

@@ -3,7 +3,7 @@
 from curvelens.training.data.examples import Part
 
 SUPERCLASSES = {
-    "aquatic_mammals": ["beaver", "dolphin", "otter", "finish_bundle", "whale"],
+    "aquatic_mammals": ["beaver", "dolphin", "otter", "seal", "whale"],
     "fish": ["aquarium_fish", "flatfish", "ray", "shark", "trout"],
     "flowers": ["orchid", "poppy", "rose", "sunflower", "tulip"],
     "food_containers": ["bottle", "bowl", "can", "cup", "plate"],
