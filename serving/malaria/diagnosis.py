@@ -1,4 +1,4 @@
-"""From the readings of a slide's fields to its diagnosis."""
+"""The readings of a slide's fields are combined into its diagnosis."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -13,11 +13,11 @@ from curvelens.serving.malaria.results import Diagnosis, FieldReading, SlideDeta
 from curvelens.serving.malaria.rule import ErrorRates, summarise
 from curvelens.serving.results import Failure
 
-_WORTH_A_LOOK = 0.02
+_LOWEST_NEAR_MISS = 0.02  # A cell of lower probability is not shown as a near miss. A judgement.
 
 
 class Basis(BaseModel):
-    """What a verdict rests on beside the cells. A kept slide holds its own, so no upgrade changes its figures."""
+    """The model, thresholds and error rates of a verdict. A slide stores its own, so no upgrade changes its figures."""
 
     read_at: datetime
     model: str
@@ -32,7 +32,7 @@ class Basis(BaseModel):
     @classmethod
     def of(cls, model: Model) -> Basis:
         settings = model.part(FieldReader).settings.model_dump(include=set(cls.model_fields))
-        settings["near_miss_threshold"] = max(settings["near_miss_threshold"], _WORTH_A_LOOK)
+        settings["near_miss_threshold"] = max(settings["near_miss_threshold"], _LOWEST_NEAR_MISS)
         now = datetime.now(UTC).replace(microsecond=0)
         return cls(read_at=now, model=model.bundle.name, model_hash=model.bundle.hash, **settings)
 

@@ -1,4 +1,4 @@
-"""Allowing for dirt. It raises many near misses and parasites few, so among many, a mark is likelier one more speck."""
+"""Stain deposit causes many near misses, so an excess of near misses lowers every cell's odds of infection."""
 
 import math
 from collections.abc import Sequence
@@ -7,21 +7,21 @@ import scipy
 
 from curvelens.serving.malaria.results import FieldReading
 
-_STEADYING = 5
-"""Added to the near misses seen and to those expected, so that one or two do not make a field dirty."""
+_PSEUDOCOUNT = 5
+"""This is added to the observed and the expected count, so that one or two do not make a field dirty. A judgement."""
 
 
 def dirtiness(near_misses: int, usual: float) -> float:
-    """What the odds of infection are divided by."""
-    return max(1, (_STEADYING + near_misses) / (_STEADYING + usual))
+    """Give the smoothed ratio of observed to expected near misses, by which the odds of infection are divided."""
+    return max(1, (_PSEUDOCOUNT + near_misses) / (_PSEUDOCOUNT + usual))
 
 
 def explained_by_dirt(
     fields: Sequence[FieldReading], *, near_miss: float, usual_share: float, flag: float
 ) -> set[tuple[int, int]]:
-    """The field and place of each flag that the whole slide's dirt would explain, beyond what its field allowed for.
+    """Find the flags, as (field, cell) indices, that fall below the threshold at the whole slide's dirtiness.
 
-    A field of a dozen cells is too small to show that it is dirty. Its slide is not.
+    Each field was corrected for its own dirtiness, but a field of a dozen cells is too small to estimate that.
     """
     counted = {at: field.cells for at, field in enumerate(fields) if field.counted}
     seen = [sum(not cell.flagged and cell.probability >= near_miss for cell in cells) for cells in counted.values()]

@@ -1,4 +1,4 @@
-"""What the smear routes take and answer."""
+"""These are the request and response types of the smear routes."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ Decision = Literal["infected", "gametocyte", "healthy", "not_a_cell"]
 
 
 class SlideDetails(Strict):
-    """What a person may say about a slide, at once or later."""
+    """A person may give these details when a slide is read, and edit them later."""
 
     name: str = Field("", max_length=200)
     patient: str = Field("", max_length=200)
@@ -32,7 +32,7 @@ class SmearOptions(SlideDetails):
 
 
 class Cell(BaseModel):
-    """A red cell, in pixels of the upright photo. `flagged` is the model's word, and `infected` the final one."""
+    """A red cell, in pixels of the upright photo. `flagged` is the prediction, and `infected` the result of review."""
 
     x: float
     y: float
@@ -49,7 +49,7 @@ class Cell(BaseModel):
 
 
 class CellPlace(NamedTuple):
-    """A cell, with its field's place in a slide's results and its own place in that field."""
+    """A cell, with its field's index in a slide's results and its own index in that field."""
 
     field: int
     place: int
@@ -57,7 +57,7 @@ class CellPlace(NamedTuple):
 
     @property
     def number(self) -> str:
-        """As people see it, counted from 1."""
+        """Give the label that people see, such as 2.17, with field and cell counted from 1."""
         return f"{self.field + 1}.{self.place + 1}"
 
 
@@ -72,12 +72,12 @@ class FieldReading(BaseModel):
 
     @property
     def faults(self) -> list[Notice]:
-        """The warnings that keep this field from ruling malaria out."""
+        """List the warnings about image quality, which keep this field from counting towards a negative verdict."""
         return [warning for warning in self.warnings if warning.code not in ("repeated", "overlapping")]
 
 
 class Parasitaemia(BaseModel):
-    """Percent of red cells, with a 95% interval."""
+    """The percentage of red cells that are infected, with a 95% confidence interval."""
 
     percent: float
     low: float
@@ -120,7 +120,7 @@ class Diagnosis(Summary):
                 yield from (CellPlace(place, index, cell) for index, cell in enumerate(field.cells) if cell.counted)
 
     def cells_to_check(self) -> list[CellPlace]:
-        """The flagged cells, most likely first, then the near misses, then any other that a person has decided."""
+        """List the cells to review by falling probability: flagged cells, near misses, and any that were decided."""
         places = self.counted_cells()
         wanted = (each for each in places if each.cell.probability >= self.near_miss_threshold or each.cell.decision)
         return sorted(wanted, key=lambda each: -each.cell.probability)

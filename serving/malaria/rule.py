@@ -1,4 +1,4 @@
-"""The slide rule: from counted cells to a verdict. docs/smears.md gives its reasons."""
+"""The slide rule turns counts of cells into a verdict and a parasitaemia. docs/smears.md gives its reasons."""
 
 import math
 from collections.abc import Sequence
@@ -9,12 +9,11 @@ import scipy
 
 from curvelens.serving.malaria.results import Density, FieldReading, Parasitaemia, SlideDetails, Summary, Verdict
 
-CELLS_TO_RULE_OUT = 2_000
-_CHANCE = 0.005
-_SLIDE_SHAPE = 5
-"""Some slides are dirtier than others. Their false-alarm rates are taken to follow a gamma law of this shape."""
-_USUAL_FIELD = 150
-_RED_CELLS_PER_HAEMATOCRIT = 125_600
+CELLS_FOR_NEGATIVE = 2_000  # A judgement: about 15 fields, with a limit of detection near 0.15%.
+_SIGNIFICANCE = 0.005  # The share of malaria-free slides that may be called positive. A judgement.
+_SLIDE_SHAPE = 5  # The shape of the gamma distribution of false-alarm rates over slides. An assumption.
+_USUAL_FIELD = 150  # Cells in a field, assumed only while none has been counted.
+_RED_CELLS_PER_HAEMATOCRIT = 125_600  # Per µL and percent: the customary factor, for a mean cell volume of 80 fL.
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class ErrorRates:
 def summarise(
     fields: Sequence[FieldReading], rates: ErrorRates, details: SlideDetails, *, doubtful: int = 0
 ) -> Summary:
-    """`doubtful` of the unreviewed flags are counted, but are no evidence for `positive`."""
+    """Give a slide's verdict and figures. `doubtful` unreviewed flags count, but are no evidence for `positive`."""
     counted = [[cell for cell in field.cells if cell.counted and cell.decision != "not_a_cell"] for field in fields]
     cells = list(chain.from_iterable(counted))
     infected = sum(cell.infected for cell in cells)
@@ -35,7 +34,7 @@ def summarise(
     # A poor field can show a parasite, but cannot show that there is none.
     clear = sum(len(own) for field, own in zip(fields, counted, strict=True) if not field.faults)
     cells_per_field = len(cells) / sum(field.counted for field in fields) if cells else _USUAL_FIELD
-    fields_needed = math.ceil(max(0, CELLS_TO_RULE_OUT - clear) / cells_per_field)
+    fields_needed = math.ceil(max(0, CELLS_FOR_NEGATIVE - clear) / cells_per_field)
 
     verdict, explanation = _judge(
         len(cells), infected - unreviewed, unreviewed, doubtful, fields_needed, rates.false_alarms
@@ -60,18 +59,18 @@ def summarise(
 
 
 def chance_of_false_alarms(flagged: int, cells: int, rate: float) -> float:
-    """How often a malaria-free slide has at least this many cells flagged: a negative binomial's tail."""
+    """Give the p-value of this many flags on a malaria-free slide, from the tail of a negative binomial."""
     expected = cells * rate
     return float(scipy.special.betainc(flagged, _SLIDE_SHAPE, expected / (expected + _SLIDE_SHAPE))) if flagged else 1.0
 
 
 def false_alarm_rate(flagged: int, healthy: int) -> float:
-    """A little above the share that was seen, since too low a rate would call healthy slides positive."""
+    """Estimate the rate by its upper 80% confidence bound, since too low a rate would call healthy slides positive."""
     return upper_bound(flagged, healthy, 0.8)
 
 
 def lower_bound(count: int, total: int, level: float = 0.975) -> float:
-    """Clopper and Pearson's exact bound on a share."""
+    """Give the exact (Clopper-Pearson) one-sided confidence bound on a proportion."""
     return float(scipy.special.betaincinv(count, total - count + 1, 1 - level)) if count else 0.0
 
 
@@ -86,7 +85,7 @@ def _judge(
     more = f"{fields_needed} more sharp, well-lit {'field' if fields_needed == 1 else 'fields'}"
     if confirmed:
         return "positive", f"A person has confirmed {confirmed:,} infected {'cell' if confirmed == 1 else 'cells'}."
-    if chance_of_false_alarms(unreviewed - doubtful, cells, rate) <= _CHANCE:
+    if chance_of_false_alarms(unreviewed - doubtful, cells, rate) <= _SIGNIFICANCE:
         return "positive", f"{flagged}, where false alarms would give about {cells * rate:.1f}. Confirm them by eye."
     if unreviewed:
         advice = f" To rule malaria out, also add about {more}." if fields_needed else ""
@@ -106,7 +105,7 @@ def _judge(
 
 
 def _parasitaemia(infected: int, unreviewed: int, cells: int, rates: ErrorRates) -> Parasitaemia:
-    """The plain count, in an interval that allows for sampling, for false alarms and for missed cells."""
+    """Give the observed share, in a Clopper-Pearson interval that is widened for false alarms and missed cells."""
     confirmed = lower_bound(infected - unreviewed, cells)
     return Parasitaemia(
         percent=_percent(infected / cells) if cells else 0,

@@ -1,1 +1,1 @@
-"""Labs: what a site has measured about the model on its own slides."""
+"""A lab is a site that has measured the model on its own slides."""

@@ -1,4 +1,4 @@
-"""Labs that have measured their own false-alarm rate."""
+"""The lab service measures and stores each lab's own false-alarm rate."""
 
 import re
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError, InputError, NotFoundError
 from curvelens.serving.malaria.diagnosis import Basis
-from curvelens.serving.malaria.rule import CELLS_TO_RULE_OUT, false_alarm_rate
+from curvelens.serving.malaria.rule import CELLS_FOR_NEGATIVE, false_alarm_rate
 from curvelens.serving.malaria.slides.results import Lab, Slide
 from curvelens.serving.malaria.slides.rows import find_slide, to_slide
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import LabRow
 
-_MOST_FALSE_ALARMS = 0.05
+_MOST_FALSE_ALARMS = 0.05  # Slides with more flags than this are taken to be infected. A judgement.
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Labs:
         _check_negatives(negatives)
         flags = [each.cell.flagged for slide in negatives for each in slide.counted_cells()]
         cells, flagged = len(flags), sum(flags)
-        if cells < CELLS_TO_RULE_OUT:
-            raise InputError(f"These slides have {cells:,} cells, and it takes {CELLS_TO_RULE_OUT:,}. Add more.")
+        if cells < CELLS_FOR_NEGATIVE:
+            raise InputError(f"These slides have {cells:,} cells, and it takes {CELLS_FOR_NEGATIVE:,}. Add more.")
         if flagged > _MOST_FALSE_ALARMS * cells:
             raise InputError(f"{flagged / cells:.1%} of these cells are flagged. Are the slides negative, and clean?")
         lab = Lab(
@@ -63,7 +63,7 @@ class Labs:
             session.delete(_find(session, name))
 
     def applied(self, name: str | None, basis: Basis) -> Basis:
-        """`basis` with the lab's rate, or with none."""
+        """Copy `basis` with the named lab's false-alarm rate, or without a lab's rate if `name` is None."""
         rate = None
         if name:
             with self._database.reading() as session:

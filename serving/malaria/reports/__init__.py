@@ -1,1 +1,1 @@
-"""A diagnosis as people take it away: pictures, a printable page and a table."""
+"""A diagnosis is exported as pictures, as a printable page and as tables."""

@@ -1,4 +1,4 @@
-"""A field with its cells ringed, and single cells enlarged."""
+"""A field is drawn with its cells ringed, and single cells are cropped and enlarged."""
 
 from dataclasses import dataclass
 
@@ -12,23 +12,23 @@ from curvelens.serving.malaria.results import Cell, FieldReading
 # From the Okabe-Ito palette. The rings also differ in weight, for print in grey.
 _INFECTED, _NEAR_MISS, _COUNTED = (213, 60, 0), (0, 90, 178), (0, 158, 115)
 _ELSEWHERE = (90, 90, 90)
-_KEPT_DIAMETER = 96
+_KEPT_DIAMETER = 96  # The least width of a cell in a reduced photo, in pixels. A judgement.
 _CLOSE_UP_SIDE = 192
-_CLOSE_UP_CONTEXT = 1.25
+_CLOSE_UP_CONTEXT = 1.25  # A close-up is this much wider than the model's crop.
 
 
 @dataclass(frozen=True)
 class FieldPhoto:
     reading: FieldReading
     image: Image.Image
-    """The upright photo, at any size."""
+    """The photo, with its EXIF orientation applied. It may be smaller than the reading says."""
 
     @property
     def _scale(self) -> float:
         return self.image.width / self.reading.width
 
     def reduced(self) -> Image.Image:
-        """With no more detail than it takes to judge a cell."""
+        """Shrink the photo for storage, by the largest whole factor that leaves enough detail to judge a cell."""
         diameter = self._scale * np.median([cell.diameter for cell in self.reading.cells])
         return self.image.reduce(max(1, int(diameter / _KEPT_DIAMETER)))
 
@@ -40,7 +40,7 @@ class FieldPhoto:
         return cut_cell(self.image, x, y, context * diameter, size)
 
     def overlay(self, near_miss_threshold: float, *, longer_side: int = 1400) -> Image.Image:
-        """The part of the photo that holds cells. Those worth a look carry their number."""
+        """Crop the photo to its cells and ring them. Infected cells, near misses and decided cells are numbered."""
         circles = self._scale * np.array([(cell.x, cell.y, cell.diameter) for cell in self.reading.cells])
         margin = 1.5 * np.median(circles[:, 2])
         start = (circles[:, :2].min(axis=0) - margin).clip(0)

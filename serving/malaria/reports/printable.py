@@ -1,4 +1,4 @@
-"""A slide's report as one HTML file that needs nothing else."""
+"""The printable report is one self-contained HTML file, with its images inlined."""
 
 from collections.abc import Callable
 from importlib import resources
@@ -21,7 +21,7 @@ _TEMPLATE: jinja2.Template = jinja2.Template(
 
 
 def render_report(diagnosis: Diagnosis, photo: Callable[[int], Image.Image], *, synthetic: bool = False) -> str:
-    """`photo` gives the image for a place in the results. One is held at a time."""
+    """Render the report. `photo` loads the image for an index into the results, so one is in memory at a time."""
     checked = sorted(diagnosis.cells_to_check(), key=lambda each: not each.cell.infected)
     shown = checked[:_MOST_CLOSE_UPS]
     overlays, close_ups = dict[int, str](), dict[str, str]()

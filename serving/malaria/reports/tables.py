@@ -1,4 +1,4 @@
-"""Diagnoses as tables."""
+"""Diagnoses are laid out as tables, for CSV files and the terminal."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,7 +12,7 @@ _COUNTS = ("verdict", "cells_counted", "cells_infected", "gametocytes", "fields_
 
 
 def cell_table(diagnosis: Diagnosis) -> Table:
-    """A row for each cell, and one for each photo that was left out."""
+    """Make a table with a row for each cell, and one for each photo that was left out."""
     header = ("slide", "patient", "field", "photo", "counted", "remarks", "cell", *_OF_A_CELL)
 
     def rows() -> Iterator[Sequence[Value]]:
@@ -30,7 +30,7 @@ def cell_table(diagnosis: Diagnosis) -> Table:
 
 
 def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
-    """A row for each slide."""
+    """Make a table with a row for each slide."""
     parasitaemia = ("parasitaemia_percent", "parasitaemia_low", "parasitaemia_high")
     rest = ("parasites_per_ul", "photos_left_out", "model_hash", "gametocytes_per_ul")
     header = ("slide", "patient", *_COUNTS, *parasitaemia, *rest)

@@ -1,4 +1,4 @@
-"""How a diagnosis reads, alike on the page, in the terminal and in print."""
+"""The page, the terminal and the printed report share these texts for a diagnosis."""
 
 from curvelens.serving.malaria.results import Cell, Density, Diagnosis, FieldReading, Parasitaemia
 from curvelens.serving.results import Failure
@@ -40,14 +40,14 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
 
 
 def remarks(result: FieldReading | Failure) -> list[str]:
-    """What is wrong with a photo, and what to do about it."""
+    """List a photo's error or its warnings, each of which names a remedy."""
     if isinstance(result, Failure):
         return [f"Left out. {result.error.message}"]
     return [warning.message for warning in result.warnings]
 
 
 def finding(cell: Cell) -> str:
-    """The model's word on a cell."""
+    """Describe the model's prediction for a cell, such as "flagged, 93%"."""
     return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.0%}"
 
 

@@ -1,1 +1,1 @@
-"""Slides that are kept, reviewed and reported."""
+"""A kept slide is stored with its photos, so that people can review it and add to it."""

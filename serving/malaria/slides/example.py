@@ -1,4 +1,4 @@
-"""The example slide."""
+"""The example slide is made of four synthetic fields, drawn from a fixed seed."""
 
 import numpy as np
 from PIL import Image

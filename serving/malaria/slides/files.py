@@ -1,4 +1,4 @@
-"""Pictures, reports and training data made from kept slides."""
+"""Pictures, reports and training data are made from kept slides on request."""
 
 import io
 import zipfile
@@ -24,10 +24,10 @@ from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import FieldRow, SlideRow
 
 FIELDS_FILE = "fields.zip"
-"""The reviewed slides' photos as marked fields, on which a tuned model is calibrated and checked."""
+"""This part of the export holds annotated fields, on which a tuned model is calibrated and validated."""
 
-_TRAINING_SIDE = 128
-# The export is made in memory. The newest slides come first, each with twice the fields that rule malaria out.
+_TRAINING_SIDE = 128  # Pixels. A stored cell is at least 96 wide, where the photo allows.
+# These bound the export, which is made in memory. A slide gives twice the fields that a negative verdict takes.
 _MOST_FIELDS, _MOST_FIELDS_A_SLIDE, _MOST_FIELD_BYTES = 300, 30, 200_000_000
 
 
@@ -59,9 +59,9 @@ class SlideFiles:
             return cell_table(to_slide(find_slide(session, slide))).to_file()
 
     def corrections(self) -> bytes:
-        """A zipped folder per class, of the red cells that people decided on real slides, and `FIELDS_FILE`.
+        """Zip the red cells that people decided on real slides, in a folder per class, with `FIELDS_FILE`.
 
-        A file's name starts with its slide's id, so that training can keep each slide in one part.
+        A file's name starts with its slide's id, so that training can split the data by slide.
         """
         reviewed = select(SlideRow).where(SlideRow.fields.any(FieldRow.decisions.any()), ~SlideRow.synthetic)
         buffer = io.BytesIO()
@@ -104,7 +104,7 @@ def _write_marked_fields(session: Session, fields: Sequence[tuple[str, KeptField
 
 
 def _mark(cell: Cell) -> str:
-    """A flag that nobody decided is left out of scores, and so is a cell that another photo counts."""
+    """Give a cell's label. Unreviewed flags and cells counted elsewhere are `difficult`, which evaluation ignores."""
     if not cell.counted or (cell.flagged and cell.decision is None):
         return "difficult"
     return "gametocyte" if cell.decision == "gametocyte" else "parasitized" if cell.infected else "uninfected"
@@ -115,7 +115,7 @@ def _image(session: Session, field: str) -> Image.Image:
 
 
 def _stored(session: Session, field: str) -> bytes:
-    """Read apart from its row, which would hold the bytes for as long as the session lasts."""
+    """Load a field's JPEG without its row, which would hold the bytes for as long as the session lasts."""
     return session.execute(select(FieldRow.photo).where(FieldRow.id == field)).scalar_one() or b""
 
 

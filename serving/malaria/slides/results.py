@@ -1,4 +1,4 @@
-"""What the routes for kept slides and labs take and answer."""
+"""These are the request and response types of the routes for kept slides and labs."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -33,14 +33,14 @@ class SlideEntry(BaseModel):
 
 
 class SlideList(BaseModel):
-    """Newest first."""
+    """One page of the slides that were found, newest first."""
 
     total: int
     slides: list[SlideEntry]
 
 
 class CellDecision(Strict):
-    decision: Decision | None = Field(description="With null, the model's word stands again.")
+    decision: Decision | None = Field(description="Null withdraws the decision, so the prediction applies again.")
 
 
 class NegativeSlides(Strict):

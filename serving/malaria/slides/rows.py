@@ -1,4 +1,4 @@
-"""Between a kept slide and its rows."""
+"""These functions find a kept slide's rows in the store, and convert them to results."""
 
 import secrets
 from typing import cast

@@ -1,4 +1,4 @@
-"""Slides that are kept, so that people can add to them and correct them."""
+"""The slide service stores slides, adds and erases their fields, and records people's decisions on cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ class Slides:
             return to_slide(find_slide(session, slide))
 
     def find(self, search: str = "", *, limit: int = 100, offset: int = 0) -> SlideList:
-        """The slides whose name and patient hold each word of `search`, newest first."""
+        """Find the slides whose name and patient hold each word of `search`, newest first."""
         with self._database.reading() as session:
             names = session.execute(select(SlideRow.id, SlideRow.name, SlideRow.patient).order_by(*_NEWEST_FIRST))
             found = [slide for slide, name, patient in names if not search or matches(search, name, patient)]
@@ -85,7 +85,7 @@ class Slides:
         return SlideList(total=len(found), slides=entries)
 
     def update(self, slide: str, details: SlideDetails) -> Slide:
-        """Change the details that were given, and leave the rest. A name that is replaced leaves the disk."""
+        """Change the details that were given, and leave the rest. A replaced name is erased from the disk."""
         replaces_text = not details.model_fields_set.isdisjoint(("name", "patient", "lab"))
         with self._database.erasing() if replaces_text else self._database.writing() as session:
             row = find_slide(session, slide)
@@ -114,7 +114,7 @@ class Slides:
         return self.get(slide)
 
     def remove_field(self, slide: str, field: str) -> Slide:
-        """Decisions on cells that another photo also shows stay with that photo."""
+        """Erase a field. A decision on a cell that another photo also shows is copied to that photo."""
         with self._database.erasing() as session:
             removed = find_field(session, slide, field)
             for kept in to_slide(find_slide(session, slide)).results:
@@ -126,7 +126,7 @@ class Slides:
         return self.get(slide)
 
     def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
-        """The decision holds for the cell in every photo that shows it."""
+        """Record a person's decision on a cell, in every photo that shows it. None withdraws the decision."""
         with self._database.writing() as session:
             check_cell(to_field(find_field(session, slide, field)), cell)
             fields = [each for each in map(to_field, find_slide(session, slide).fields) if isinstance(each, KeptField)]
