@@ -15,8 +15,8 @@ from PIL import Image
 from benchmarks.harness import data_folder
 from curvelens.models.images.sources import find_images
 from curvelens.models.nets.extractor import Features
-from curvelens.serving.galleries.classes.familiarity import Familiarity
-from curvelens.serving.galleries.classes.machines import Examples, Points
+from curvelens.serving.galleries.classes.estimators import Examples, Points
+from curvelens.serving.galleries.classes.rejection import OpenSetRejector
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.training.data.cache import Cache, fingerprint
@@ -72,10 +72,8 @@ def look_alikes(scorer: Scorer, points: Points, drawn: list[Episode]) -> float:
 def kept_shares(service: Service, points: Points, drawn: list[Episode], unrelated: Points) -> tuple[float, float]:
     model, shares = service.model("fewshot"), []
     for support, classes, queries, _ in drawn:
-        known = Familiarity(Examples(model.kernel, points[support], classes, model.manifest.detail_from))
-        shares.append(
-            [(known.closeness(each) >= known.bars(0.5)).any(axis=1).mean() for each in (points[queries], unrelated)]
-        )
+        rejector = OpenSetRejector(Examples(model.kernel, points[support], classes, model.manifest.detail_from))
+        shares.append([rejector.accepts(each, 0.5).mean() for each in (points[queries], unrelated)])
     own, others = np.mean(shares, axis=0)
     return own, 1 - others
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from curvelens.serving.galleries.classes import machines
-from curvelens.serving.galleries.classes.familiarity import Familiarity
-from curvelens.serving.galleries.classes.machines import Choice, Examples, Points, Prototypes, Scores
+from curvelens.serving.galleries.classes import estimators
+from curvelens.serving.galleries.classes.estimators import Examples, Hyperparameters, Points, Prototypes, Scores
+from curvelens.serving.galleries.classes.rejection import OpenSetRejector
 from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.columns import Mask, Positions
 from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings
@@ -19,7 +19,7 @@ from curvelens.serving.galleries.storage.rows import read_items
 class Lesson:
     """A class that has photos is taught by them alone, and no longer by its attributes."""
 
-    def __init__(self, view: View, positions: Positions, choice: Choice | None = None) -> None:
+    def __init__(self, view: View, positions: Positions, choice: Hyperparameters | None = None) -> None:
         items = read_items(view.session, view.gallery, view.cache.keys[positions].tolist())
         points = view.model.kernel.restore(view.cache.vectors(view.session, positions))
         counter = np.array([label_key(item.label or "") == NONE_OF_THESE for item in items])
@@ -35,16 +35,16 @@ class Lesson:
             seen = set(map(label_key, attributes.seen))
             described = [attributes.seen_bias * (label_key(label) in seen) for label in self.labels]
             self._biases = np.where([label in photographed for label in self.labels], attributes.photo_bias, described)
-            choice = Choice("prototypes")
-        self.choice = choice or machines.choose(self.examples, GallerySettings(**view.gallery.settings).method)
+            choice = Hyperparameters("prototypes")
+        self.choice = choice or estimators.choose(self.examples, GallerySettings(**view.gallery.settings).method)
 
     @cached_property
-    def machine(self) -> machines.Machine:
-        return machines.build(self.examples, self.choice)
+    def machine(self) -> estimators.Estimator:
+        return estimators.fit(self.examples, self.choice)
 
     @cached_property
-    def familiarity(self) -> Familiarity:
-        return Familiarity(self.examples)
+    def rejector(self) -> OpenSetRejector:
+        return OpenSetRejector(self.examples, self._counter_examples)
 
     def scores(self, points: Points) -> Scores:
         if self._biases is not None and isinstance(self.machine, Prototypes):
@@ -52,12 +52,4 @@ class Lesson:
         return self.machine.scores(points)
 
     def is_known(self, points: Points, strictness: float) -> Mask:
-        """Near enough to some class, and nearer to some example than to every counter-example."""
-        known = (self.familiarity.closeness(points) >= self.familiarity.bars(strictness)).any(axis=1)
-        if len(self._counter_examples):
-            own, others = (
-                (self.familiarity.directions(points) @ self.familiarity.directions(each).T).max(axis=1)
-                for each in (self.examples.points, self._counter_examples)
-            )
-            known &= own > others
-        return np.asarray(known)
+        return self.rejector.accepts(points, strictness)

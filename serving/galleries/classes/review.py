@@ -16,7 +16,7 @@ _TWIN_SHARE = 0.04
 def review(lesson: Lesson) -> Review:
     examples, labels, items = lesson.examples, lesson.labels, lesson.items
     own, sizes = examples.classes, examples.sizes
-    taken_for = np.where(sizes[own] > 1, lesson.machine.left_out().argmax(axis=1), own)
+    taken_for = np.where(sizes[own] > 1, lesson.machine.leave_one_out().argmax(axis=1), own)
     classes = []
     for place, label in enumerate(labels):
         answers = Counter(taken_for[own == place].tolist())

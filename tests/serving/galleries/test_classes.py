@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curvelens.models.geometry.kernels import KERNELS
-from curvelens.serving.galleries.classes.machines import Choice, Examples, Prototypes, Ridge, build, choose
+from curvelens.serving.galleries.classes.estimators import Examples, Hyperparameters, Prototypes, Ridge, choose, fit
 from curvelens.serving.galleries.options import NONE_OF_THESE, GallerySettings, Merger, VectorItem, VectorsToClassify
 from tests.bundles import tiny_bundle
 from tests.people import as_items, clustered
@@ -39,15 +39,14 @@ def test_any_kernel_and_any_class_sizes_give_each_example_its_own_class(seed, na
     examples = Examples(kernel, np.concatenate([points[each, :size] for each, size in enumerate(sizes)]), classes, 30)
     for method in (None, "prototypes", "ridge"):
         assert (
-            build(examples, choose(examples, method)).scores(examples.points).argmax(axis=1).tolist()
-            == classes.tolist()
+            fit(examples, choose(examples, method)).scores(examples.points).argmax(axis=1).tolist() == classes.tolist()
         )
 
 
 @pytest.mark.parametrize("kind", [Prototypes, Ridge])
 def test_leaving_out_in_closed_form_agrees_with_fitting_again(kind):
     points, classes = clustered(3, 40, spread=1.5), np.arange(120) // 40
-    quick = kind(Examples(RBF, points, classes), 0).left_out()
+    quick = kind(Examples(RBF, points, classes), 0).leave_one_out()
     for row in (0, 50, 119):
         rest = Examples(RBF, np.delete(points, row, 0), np.delete(classes, row))
         np.testing.assert_allclose(quick[row], kind(rest, 0).scores(points[[row]])[0], atol=0.01)
@@ -60,7 +59,7 @@ def test_leave_one_out_finds_the_method_and_the_detail_that_the_classes_need():
     assert choose(Examples(RBF, crossed, classes)).method == "ridge"
     only_in_detail = np.hstack([10 * noise[::-1], 0.01 * (np.eye(8, dtype=np.float32)[classes] + noise)])
     assert choose(Examples(RBF, only_in_detail, classes, 8)).detail > 0
-    assert choose(Examples(KERNELS["indefinite"](), noise, classes), "ridge") == Choice("prototypes")
+    assert choose(Examples(KERNELS["indefinite"](), noise, classes), "ridge") == Hyperparameters("prototypes")
 
 
 def test_one_photo_is_a_class_and_enrolling_shows_at_once(service, gallery):

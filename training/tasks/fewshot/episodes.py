@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from curvelens.models.bundle.manifest import Metric
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import Cosine, Kernel, Mean
-from curvelens.serving.galleries.classes import machines
-from curvelens.serving.galleries.classes.machines import Classes, Examples, Points, Prototypes, Scores
+from curvelens.serving.galleries.classes import estimators
+from curvelens.serving.galleries.classes.estimators import ClassIds, Examples, Points, Prototypes, Scores
 
-Scorer = Callable[[Points, Classes, Points], Scores]
+Scorer = Callable[[Points, ClassIds, Points], Scores]
 """From examples and their classes, each query's score for each class."""
 
 QUERIES = 15
@@ -22,15 +22,15 @@ class Episode(NamedTuple):
     """Places among the images, and classes that count from 0 within the episode."""
 
     support: NDArray[np.intp]
-    support_classes: Classes
+    support_classes: ClassIds
     queries: NDArray[np.intp]
-    query_classes: Classes
+    query_classes: ClassIds
 
 
 def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
-    def scores(points: Points, classes: Classes, queries: Points) -> Scores:
+    def scores(points: Points, classes: ClassIds, queries: Points) -> Scores:
         examples = Examples(kernel, points, classes, detail_from)
-        return machines.build(examples, machines.choose(examples)).scores(queries)
+        return estimators.fit(examples, estimators.choose(examples)).scores(queries)
 
     return scores
 
@@ -38,20 +38,20 @@ def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
 def by_prototypes(kernel: Kernel, mean: Mean) -> Scorer:
     """As the papers classify. Every class must have as many examples as the others."""
 
-    def scores(points: Points, classes: Classes, queries: Points) -> Scores:
+    def scores(points: Points, classes: ClassIds, queries: Points) -> Scores:
         prototypes: Points = kernel.mean(points.reshape(classes[-1] + 1, -1, points.shape[1]), mean)
         return np.asarray(kernel.logits(queries, prototypes), np.float64)
 
     return scores
 
 
-def cosine_prototypes(features: Points, classes: Classes, queries: Points) -> Scores:
+def cosine_prototypes(features: Points, classes: ClassIds, queries: Points) -> Scores:
     """The control."""
     kernel = Cosine()
     return Prototypes(Examples(kernel, kernel.points(features), classes)).scores(queries)
 
 
-def episodes(classes: Classes, *, ways: int | None, shots: int, count: int, seed: int = 0) -> Iterator[Episode]:
+def episodes(classes: ClassIds, *, ways: int | None, shots: int, count: int, seed: int = 0) -> Iterator[Episode]:
     """With no `ways`, every class takes part, with all its other images as queries."""
     members = [indices for each in np.unique(classes) if len(indices := np.flatnonzero(classes == each)) > shots]
     if len(members) < 2:

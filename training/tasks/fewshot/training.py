@@ -15,7 +15,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.nets.extractor import Extractor
 from curvelens.models.nets.few_shot import FewShotEncoder, FrozenHead, Whitening, build_head
-from curvelens.serving.galleries.classes.machines import Points
+from curvelens.serving.galleries.classes.estimators import Points
 from curvelens.training.data.audit import Audit, audit
 from curvelens.training.data.augment import augment
 from curvelens.training.data.cache import Cache

@@ -18,7 +18,7 @@ from curvelens.models.losses.learned_kernel import LearnedKernel
 from curvelens.models.nets.attributes import AttributeNet
 from curvelens.models.nets.extractor import Extractor
 from curvelens.models.nets.few_shot import FrozenHead
-from curvelens.serving.galleries.classes.machines import Examples, Points, Prototypes
+from curvelens.serving.galleries.classes.estimators import Examples, Points, Prototypes
 from curvelens.training.data.cache import Cache
 from curvelens.training.engine.predictions import Predictions
 from curvelens.training.tasks.zeroshot.data import ZeroShotSet, read_zero_shot
