@@ -21,12 +21,13 @@ from curvelens.serving.api.logs import start_logging
 from curvelens.serving.settings import Settings
 
 _PAGE = Path(__file__).parent / "ui" / "main.py"
-_SECONDS_TO_STOP = 70  # The API may drain for a minute.
+_SECONDS_TO_STOP = 70  # The API gives running requests a minute to finish.
 
 logger = logging.getLogger(__name__)
 
 
 def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
+    """Run both servers as child processes, until Ctrl+C or SIGTERM, or until either one exits."""
     if settings.port == settings.ui_port:
         raise ServerError(f"The API and the page cannot share port {settings.port}. Choose another with --ui-port.")
     check_port(settings.host, settings.port, "--port")
@@ -37,13 +38,13 @@ def run_api_and_page(settings: Settings, *, open_browser: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
-        _running("curvelens.app", "serve") as api,
-        _running("curvelens.app.ui", "run", str(_PAGE), *_page_options(settings), "--", api_url) as page,
+        _child_process("curvelens.app", "serve") as api,
+        _child_process("curvelens.app.ui", "run", str(_PAGE), *_page_options(settings), "--", api_url) as page,
     ):
         announced = False
         while api.poll() is None and page.poll() is None:
             # Liveness and not readiness: if the store is unusable, the page must still open to report that.
-            if not announced and _answers(f"{api_url}/v2/health/live") and _answers(f"{page_url}/_stcore/health"):
+            if not announced and _responds(f"{api_url}/v2/health/live") and _responds(f"{page_url}/_stcore/health"):
                 announced = True
                 logger.info("Page at %s. Press Ctrl+C to stop.", page_url)
                 if open_browser and _has_screen():
@@ -77,7 +78,7 @@ def _page_options(settings: Settings) -> list[str]:
 
 
 @contextmanager
-def _running(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+def _child_process(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     # -P keeps the working folder, which may hold anything, off the import path.
     with subprocess.Popen([sys.executable, "-P", "-m", module, *arguments]) as process:
         try:
@@ -89,7 +90,7 @@ def _running(module: str, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
             process.kill()
 
 
-def _answers(url: str) -> bool:
+def _responds(url: str) -> bool:
     try:
         return httpx.get(url, trust_env=False).is_success
     except httpx.TransportError:

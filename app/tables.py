@@ -134,6 +134,8 @@ def _metadata_columns(items: Iterable[Item]) -> list[str]:
 
 
 def _item_row(item: Item, columns: Sequence[str]) -> Sequence[Value]:
-    facts = (item.metadata.get(column) for column in columns)
-    plain = (json.dumps(fact, ensure_ascii=False) if isinstance(fact, dict | list | bool) else fact for fact in facts)
+    values = (item.metadata.get(column) for column in columns)
+    plain = (
+        json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list | bool) else value for value in values
+    )
     return item.id, item.label, item.name, *plain

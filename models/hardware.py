@@ -1,4 +1,4 @@
-"""What this process may really use."""
+"""The cores and memory that this process may use, including a container's limits."""
 
 import ctypes
 import math
@@ -15,8 +15,8 @@ _CGROUP_QUOTA, _CGROUP_MEMORY = Path("/sys/fs/cgroup/cpu.max"), Path("/sys/fs/cg
 
 
 def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
-    """Cores allowed by affinity and by the container's quota, which `os.cpu_count` ignores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that the CPU affinity and the container's cgroup quota allow."""
+    cores = os.process_cpu_count() or 1
     if quota_file.exists():
         quota, period = quota_file.read_text().split()
         if quota != "max":
@@ -25,13 +25,13 @@ def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
 
 
 def available_memory(limit_file: Path = _CGROUP_MEMORY) -> int:
-    """Give the machine's bytes of memory, or the container's limit if that is lower."""
+    """Return the machine's bytes of memory, or the container's limit if that is lower."""
     limit = limit_file.read_text().strip() if limit_file.exists() else "max"
     total: int = psutil.virtual_memory().total
     return total if limit == "max" else min(total, int(limit))
 
 
 def return_free_memory() -> None:
-    """After large work, glibc would keep hundreds of megabytes that nothing uses."""
+    """Return freed heap memory to the system with `malloc_trim`. glibc would keep hundreds of megabytes."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

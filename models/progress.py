@@ -17,7 +17,7 @@ def no_progress(description: str, done: int, total: int) -> None:
 
 
 class Eta:
-    """Logs once how long a run of equal steps will take. The first step warms caches, and is not timed."""
+    """An estimate, logged once, of how long a run of equal steps will take. The first is a warm-up, and not timed."""
 
     def __init__(self, description: str, steps: int) -> None:
         self._description, self._steps = description, steps

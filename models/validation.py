@@ -1,4 +1,4 @@
-"""Strict typed records, and their faults in one line."""
+"""Strict pydantic models, and one-line messages for their validation errors."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ class Strict(BaseModel):
 
 
 def checked[Record: BaseModel](kind: type[Record], options: Mapping[str, Any]) -> Record:
-    """A record from what a user gave."""
+    """Validate a user's options as a `kind`, and raise `InputError` if they are invalid."""
     try:
         return kind(**options)
     except ValidationError as error:
@@ -23,12 +23,12 @@ def checked[Record: BaseModel](kind: type[Record], options: Mapping[str, Any]) -
 
 
 def given_options[Record: BaseModel](kind: type[Record], **options: Any) -> Record:
-    """As `checked`, with `None` for an option that was not given."""
+    """Validate options as `checked` does, leaving out those that are `None`."""
     return checked(kind, {name: value for name, value in options.items() if value is not None})
 
 
 def describe(faults: Iterable[Mapping[str, Any]]) -> str:
-    """Word pydantic's `errors()` as `key: what is wrong; key: ...`."""
+    """Format pydantic's `errors()` as `key: what is wrong; key: ...`."""
 
     def one(fault: Mapping[str, Any]) -> str:
         key = ".".join(map(str, fault["loc"]))

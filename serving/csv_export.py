@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens as data, never as formulas."""
+"""Writing CSV, with text escaped so that a spreadsheet never runs it as a formula (CSV injection)."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ class Table(NamedTuple):
         return text.getvalue()
 
     def to_file(self) -> bytes:
-        """Excel takes a file for UTF-8 only if it starts with the byte order mark."""
+        """Encode the CSV as UTF-8 with a byte order mark, without which Excel assumes another encoding."""
         return self.to_csv().encode("utf-8-sig")
 
 

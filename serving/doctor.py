@@ -1,4 +1,4 @@
-"""What `curvelens doctor` looks at."""
+"""The checks of `curvelens doctor`: the machine, the data folder, the packages, the models and the store."""
 
 import shutil
 import sqlite3
@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -23,26 +24,27 @@ from curvelens.serving.store.mounts import network_file_system
 from curvelens.serving.store.sqlite import has_wal_reset_bug
 from curvelens.serving.store.tables import Base, GalleryRow, SlideRow, VectorRow
 
-_RIVAL_BUILDS = (
+_CONFLICTING_BUILDS = (
     ("onnxruntime", "onnxruntime-gpu"),
     ("faiss-cpu", "faiss-gpu"),
     ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
 )
-_LEAST_FREE_BYTES = 500e6
+_LEAST_FREE_BYTES = 500e6  # This is a judgement.
 
 
-class Check(BaseModel):
+@dataclass
+class Check:
     subject: str
     finding: str
     ok: bool = True
 
 
-class Checkup(BaseModel):
+class DoctorReport(BaseModel):
     checks: list[Check]
 
 
-def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> Checkup:
-    """Make neither a data folder nor a store. With `must_exist`, it is a fault that the place given was never used."""
+def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> DoctorReport:
+    """Run every check, without creating a data folder or a store. With `must_exist`, their absence is a fault."""
     with ExitStack() as stack:
         unused = {} if settings.has_home else {"home": Path(stack.enter_context(tempfile.TemporaryDirectory()))}
         service = stack.enter_context(Service(settings.model_copy(update=unused)))
@@ -50,13 +52,13 @@ def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = Fal
         if not settings.database:
             checks += [_sqlite_version(), _file_system(settings.store_file.parent.resolve())]
         checks += [*_packages(), *_models(service), _store(service, must_exist=must_exist, vacuum=vacuum)]
-    return Checkup(checks=checks)
+    return DoctorReport(checks=checks)
 
 
 def _machine(settings: Settings) -> Iterator[Check]:
-    yield Check(subject="curvelens", finding=f"{metadata.version('curvelens')}, on Python {sys.version.split()[0]}")
-    yield Check(subject="device", finding=f"{settings.device} was asked for; {available_cores()} cores may be used")
-    yield Check(subject="providers", finding=", ".join(providers()))
+    yield Check("curvelens", f"{metadata.version('curvelens')}, on Python {sys.version.split()[0]}")
+    yield Check("device", f"{settings.device} was asked for; {available_cores()} cores may be used")
+    yield Check("providers", ", ".join(providers()))
 
 
 def _data_folder(settings: Settings, *, must_exist: bool) -> Check:
@@ -64,23 +66,23 @@ def _data_folder(settings: Settings, *, must_exist: bool) -> Check:
         settings.check_home()
     except NotFoundError as error:
         finding = error.message if must_exist else f"{settings.home}, not used yet"
-        return Check(subject="data folder", finding=finding, ok=not must_exist)
+        return Check("data folder", finding, ok=not must_exist)
     home = (folder := settings.store_file.parent).parent
     free = shutil.disk_usage(folder if folder.exists() else home).free
     private = sys.platform == "win32" or not folder.exists() or not folder.stat().st_mode & 0o077
     finding = f"{home}, {free / 1e9:,.1f} GB free" + ("" if private else f"; others can read {folder}")
-    return Check(subject="data folder", finding=finding, ok=private and free > _LEAST_FREE_BYTES)
+    return Check("data folder", finding, ok=private and free > _LEAST_FREE_BYTES)
 
 
 def _sqlite_version() -> Check:
-    """An old one is no fault, since the store keeps its writes and checkpoints apart by itself."""
+    """Report SQLite's version. The WAL-reset bug is no fault, since the store locks around writes and checkpoints."""
     finding = ".".join(map(str, sqlite3.sqlite_version_info))
     if has_wal_reset_bug(sqlite3.sqlite_version_info):
         finding += (
             ", which can lose commits when a checkpoint meets a write; 3.51.3 cannot. curvelens keeps its own apart, "
             "so let no other program, and no curvelens up to 0.4, open the store while it runs"
         )
-    return Check(subject="SQLite", finding=finding)
+    return Check("SQLite", finding)
 
 
 def _file_system(folder: Path) -> Check:
@@ -89,16 +91,16 @@ def _file_system(folder: Path) -> Check:
             f"{folder} is on a network file system ({kind}), where SQLite's locks do not hold and the store can be "
             "corrupted. Put --home on a local disk, or use PostgreSQL with --database."
         )
-        return Check(subject="file system", finding=finding, ok=False)
-    return Check(subject="file system", finding="local")
+        return Check("file system", finding, ok=False)
+    return Check("file system", "local")
 
 
 def _packages() -> Iterator[Check]:
     installed = {str(each.name).lower().replace("_", "-"): each.version for each in metadata.distributions()}
-    for rivals in _RIVAL_BUILDS:
-        found = [f"{name} {installed[name]}" for name in rivals if name in installed]
+    for builds in _CONFLICTING_BUILDS:
+        found = [f"{name} {installed[name]}" for name in builds if name in installed]
         clash = " clash. Uninstall them all, and then install one." * (len(found) > 1)
-        yield Check(subject="package", finding=" and ".join(found or [f"no {rivals[0]}"]) + clash, ok=len(found) == 1)
+        yield Check("package", " and ".join(found or [f"no {builds[0]}"]) + clash, ok=len(found) == 1)
 
 
 def _models(service: Service) -> Iterator[Check]:
@@ -106,12 +108,10 @@ def _models(service: Service) -> Iterator[Check]:
         try:
             info = service.describe(name)
         except CurvelensError as error:
-            yield Check(subject=f"model {name}", finding=error.message, ok=False)
+            yield Check(f"model {name}", error.message, ok=False)
             continue
-        waiting = "its backbone is downloaded at its first use" if info.reads_images else "it reads no images"
-        yield Check(
-            subject=f"model {name}", finding=f"{info.precision} on {info.provider}" if info.provider else waiting
-        )
+        not_loaded = "its backbone is downloaded at its first use" if info.reads_images else "it reads no images"
+        yield Check(f"model {name}", f"{info.precision} on {info.provider}" if info.provider else not_loaded)
 
 
 def _store(service: Service, *, must_exist: bool, vacuum: bool) -> Check:
@@ -123,17 +123,17 @@ def _store(service: Service, *, must_exist: bool, vacuum: bool) -> Check:
             contents += "; it may hold stray copies of what was erased, until a server or `doctor --vacuum` rewrites it"
     except NotFoundError as error:
         if must_exist and service.settings.database:
-            return Check(subject="store", finding=error.message, ok=False)
-        return Check(subject="store", finding="there is none yet")
+            return Check("store", error.message, ok=False)
+        return Check("store", "there is none yet")
     except CurvelensError as error:
-        return Check(subject="store", finding=error.message, ok=False)
+        return Check("store", error.message, ok=False)
     if faults:
-        return Check(subject="store", finding=f"It is damaged, so restore a backup: {'; '.join(faults)}", ok=False)
-    return Check(subject="store", finding=contents)
+        return Check("store", f"It is damaged, so restore a backup: {'; '.join(faults)}", ok=False)
+    return Check("store", contents)
 
 
 def _examine(database: Database) -> tuple[list[str], str]:
-    """Give the store's faults, and what to say of it if there are none."""
+    """Return the store's integrity faults, and a summary of its contents."""
     with database.reading() as session:
         kind = session.connection().dialect.name
         galleries = session.scalars(select(GalleryRow).where(GalleryRow.name.is_not(None))).all()

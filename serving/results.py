@@ -28,7 +28,7 @@ class Warned(BaseModel):
 
 
 def unread_pages(data: bytes) -> list[Notice]:
-    """A warning that names the pages after the first, if the file has any."""
+    """Return a warning that names the pages after the first, if the file has any."""
     from curvelens.models.images.decode import count_pages  # The client shares these types, and decodes nothing.
 
     if (pages := count_pages(data)) == 1:

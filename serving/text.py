@@ -1,4 +1,4 @@
-"""Searching names as people type them. It is done here and not in SQL, where each database folds its own way."""
+"""Text search that ignores case and accents. It is not done in SQL, because each database folds differently."""
 
 import unicodedata
 
@@ -7,7 +7,7 @@ _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "a
 
 
 def fold(text: str) -> str:
-    """The text in lower case and without accents, with commas as spaces."""
+    """Return the text in lower case and without accents, with commas as spaces."""
     if text.isascii():
         return text.lower().replace(",", " ")
     letters = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
@@ -15,6 +15,6 @@ def fold(text: str) -> str:
 
 
 def matches(search: str, *texts: str) -> bool:
-    """Whether each word of `search` is part of one of the texts, in any order, case or accent."""
+    """Say whether each word of `search` is part of one of the texts, in any order, case or accent."""
     folded = fold(" ".join(texts))
     return all(word in folded for word in fold(search).split())

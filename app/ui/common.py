@@ -1,4 +1,4 @@
-"""What every page needs: the client, escaped text, callbacks with their messages, and paging."""
+"""Helpers for every page: the client, Markdown escaping, messages from callbacks, and a pager."""
 
 import re
 import sys
@@ -12,8 +12,8 @@ from curvelens.app.client import Addition, Client, CurvelensError, Failure, Hits
 
 API_KEY = "key"
 NEXT_PAGE = "next page"  # A callback, which cannot switch pages itself, stores a page's title under this key.
-_ERROR, _NEWS = "pending error", "pending news"
-_MOST_CHOICES = 1000
+_ERROR, _MESSAGES = "pending error", "pending news"
+_MOST_CHOICES = 1000  # With more pages than this, the pager is a number field and not a drop-down list.
 
 
 def client() -> Client:
@@ -46,7 +46,7 @@ def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Argum
     """Decorate a widget's callback, which runs before the page is drawn, so that its error is shown at the top."""
 
     @wraps(callback)
-    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+    def catching(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
         try:
             callback(*args, **kwargs)
         except CurvelensError as error:
@@ -54,16 +54,16 @@ def action[**Arguments](callback: Callable[Arguments, object]) -> Callable[Argum
         except ValidationError as error:
             st.session_state[_ERROR] = f"{error.errors()[0]['msg']}."
 
-    return guarded
+    return catching
 
 
 def tell(*lines: str) -> None:
     """Queue a callback's message, to be shown at the top of the page."""
-    st.session_state[_NEWS] = lines
+    st.session_state[_MESSAGES] = lines
 
 
 def show_pending_messages() -> None:
-    if lines := st.session_state.pop(_NEWS, None):
+    if lines := st.session_state.pop(_MESSAGES, None):
         st.info("  \n".join(map(plain, lines)))
     if message := st.session_state.pop(_ERROR, None):
         st.error(plain(message))

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 
-class Page(NamedTuple):
-    """`module` lies under `curvelens.app.ui`, and its `page()` draws the page. The home page has no `url_path`."""
+class PageEntry(NamedTuple):
+    """A registered page. `curvelens.app.ui.<module>.page()` draws it. The home page has no `url_path`."""
 
     title: str
     url_path: str | None
@@ -13,10 +13,10 @@ class Page(NamedTuple):
 
 
 PAGES = (
-    Page("Smears", None, "malaria.smears", medical_disclaimer=True),
-    Page("Cells", "cells", "malaria.cells", medical_disclaimer=True),
-    Page("Labs", "labs", "malaria.labs", medical_disclaimer=True),
-    Page("People", "people", "people.page"),
-    Page("Classes", "classes", "classes.page"),
-    Page("Models", "models", "models.page", medical_disclaimer=True),
+    PageEntry("Smears", None, "malaria.smears", medical_disclaimer=True),
+    PageEntry("Cells", "cells", "malaria.cells", medical_disclaimer=True),
+    PageEntry("Labs", "labs", "malaria.labs", medical_disclaimer=True),
+    PageEntry("People", "people", "people.page"),
+    PageEntry("Classes", "classes", "classes.page"),
+    PageEntry("Models", "models", "models.page", medical_disclaimer=True),
 )

@@ -1,1 +1,1 @@
-"""The folder that carries a model from training to serving."""
+"""A bundle is the folder of ONNX graphs, with a manifest, that carries a model from training to serving."""

@@ -1,4 +1,4 @@
-"""Putting a backbone's published weights into a graph that was stored without them, and quantising it. No torch."""
+"""Inserting a backbone's external weights into a graph that was stored without them, and quantising it to int8."""
 
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from curvelens.models.bundle.runtime import fold_constants
 from curvelens.models.errors import BundleError
 
 BORROWED = "borrowed."
-"""A stored graph has an input for each of the backbone's weights, under this and the weight's published name."""
+"""Prefixes the graph input of each external weight, before its published name. Stored graphs fix the value."""
 HALVED = ".half"
-"""Ends the name of a weight that is stored in half precision."""
+"""Ends the name of a weight that is stored as float16."""
 
 _CONSTANTS = {
     "int8.one": np.float32(1),
@@ -26,8 +26,9 @@ _CONSTANTS = {
 _MICROSOFT = "com.microsoft"
 
 
-def assemble(skeleton: Path, weights: Path, files: GraphFiles, folder: Path) -> None:
-    model, tensors = onnx.load(skeleton, load_external_data=False), load_file(weights)
+def assemble(stored_graph: Path, weights: Path, files: GraphFiles, folder: Path) -> None:
+    """Write the complete float graph into `folder`, and its int8 version if `files` names one."""
+    model, tensors = onnx.load(stored_graph, load_external_data=False), load_file(weights)
     own = {tensor.name.removesuffix(HALVED) for tensor in model.graph.initializer}
     for wanted in [each for each in model.graph.input if each.name.startswith(BORROWED)]:
         if (tensor := tensors.pop(wanted.name.removeprefix(BORROWED), None)) is None:
@@ -36,13 +37,14 @@ def assemble(skeleton: Path, weights: Path, files: GraphFiles, folder: Path) -> 
         model.graph.input.remove(wanted)
     fold_constants(model.SerializeToString(), folder / files.float_graph)
     if files.int8_graph:
-        onnx.save(_quantised(onnx.load(folder / files.float_graph), spared=own), folder / files.int8_graph)
+        onnx.save(_quantised(onnx.load(folder / files.float_graph), excluded=own), folder / files.int8_graph)
 
 
-def _quantised(model: onnx.ModelProto, spared: set[str]) -> onnx.ModelProto:
+def _quantised(model: onnx.ModelProto, excluded: set[str]) -> onnx.ModelProto:
+    """Apply dynamic int8 quantisation to each MatMul, with symmetric weights and a scale for each output column."""
     graph, nodes = model.graph, []
     weights = {
-        tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2 and tensor.name not in spared
+        tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2 and tensor.name not in excluded
     }
     for node in graph.node:
         if node.op_type == "MatMul" and (weight := weights.pop(node.input[1], None)):
@@ -50,7 +52,7 @@ def _quantised(model: onnx.ModelProto, spared: set[str]) -> onnx.ModelProto:
             steps = np.abs(matrix).max(axis=0).clip(1e-12) / 127
             weight.CopyFrom(numpy_helper.from_array(np.rint(matrix / steps).astype(np.int8), weight.name))
             graph.initializer.append(numpy_helper.from_array(steps / 127, f"{weight.name}.steps"))
-            nodes += _product_by_token(node.input[0], weight.name, node.output[0])
+            nodes += _per_token_matmul(node.input[0], weight.name, node.output[0])
         else:
             nodes.append(node)
     graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in _CONSTANTS.items())
@@ -61,8 +63,8 @@ def _quantised(model: onnx.ModelProto, spared: set[str]) -> onnx.ModelProto:
     return model
 
 
-def _product_by_token(x: str, weight: str, y: str) -> list[onnx.NodeProto]:
-    """An 8-bit product in which each token has its own scale. ONNX Runtime's own would share one over the batch."""
+def _per_token_matmul(x: str, weight: str, y: str) -> list[onnx.NodeProto]:
+    """Build an int8 MatMul with a scale for each token. ONNX Runtime's own shares one scale over the whole batch."""
     operands = [f"{y}.bytes", weight, "int8.one", f"{weight}.steps", "int8.zero"]
     return [
         helper.make_node("Abs", [x], [f"{y}.sizes"]),

@@ -1,4 +1,4 @@
-"""Bundles that borrow their backbone: fetching its weights, and keeping the whole model in the data folder."""
+"""Fetching the external weights of a bundle's backbone, and caching the assembled model in the data folder."""
 
 import logging
 import shutil
@@ -17,70 +17,70 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Backbones:
-    """With a `given` folder, weights come from there and never from the hub."""
+    """A cache of assembled models in `folder`. With a `given` path, weights come from there and never from the hub."""
 
     folder: Path
     given: Path | None = None
 
     def is_assembled(self, bundle: Bundle) -> bool:
-        return (self._place(bundle) / MANIFEST).exists()
+        return (self._cache_folder(bundle) / MANIFEST).exists()
 
     def assembled(self, bundle: Bundle) -> Bundle:
-        """A bundle that holds all its weights. It appears whole or not at all, and is made again if it is damaged."""
+        """Return the bundle with its external weights inserted. It is written atomically, and rebuilt if damaged."""
         backbone, files = bundle.manifest.backbone, bundle.manifest.encoder
         if backbone is None or files is None:
             return bundle
-        (place := self._place(bundle)).parent.mkdir(exist_ok=True)
-        with FileLock(place.with_suffix(".lock")):
+        (cached_model := self._cache_folder(bundle)).parent.mkdir(exist_ok=True)
+        with FileLock(cached_model.with_suffix(".lock")):
             with suppress(BundleError):
-                return Bundle.open(place)
+                return Bundle.open(cached_model)
             from curvelens.models.bundle.assembly import assemble
 
             weights = self.weights(backbone)
-            for leftover in (path for path in place.parent.iterdir() if path.is_dir()):
+            for leftover in (path for path in cached_model.parent.iterdir() if path.is_dir()):
                 shutil.rmtree(leftover)
-            with staged(place) as draft:
+            with staged(cached_model) as draft:
                 assemble(bundle.path(files.float_graph), weights, files, draft)
                 shutil.copyfile(bundle.path(files.reference), draft / files.reference)
                 hashes = {path.name: file_hash(path) for path in sorted(draft.iterdir())}
                 write_manifest(draft, bundle.manifest.model_copy(update={"backbone": None, "files": hashes}))
-            return Bundle.open(place)
+            return Bundle.open(cached_model)
 
     def weights(self, backbone: Backbone) -> Path:
         if self.given is None:
             return _downloaded(backbone)
         given = self.given.expanduser()
         for path in [given] if given.is_file() else sorted(given.rglob("*.safetensors")):
-            if _is_it(path, backbone):
+            if _has_expected_hash(path, backbone):
                 return path
         raise DownloadError(f"{given} holds no whole copy of {_address(backbone)}, whose SHA-256 is {backbone.sha256}.")
 
-    def _place(self, bundle: Bundle) -> Path:
+    def _cache_folder(self, bundle: Bundle) -> Path:
         return self.folder / bundle.hash / "model"
 
 
 def _downloaded(backbone: Backbone) -> Path:
-    """Through the hub's own cache, which shows progress, and keeps a broken download apart from whole files."""
+    """Download through the hub's own cache, which shows progress and keeps partial downloads apart."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(backbone.repository, backbone.file)
-    if isinstance(cached, str) and _is_it(Path(cached), backbone):
+    if isinstance(cached, str) and _has_expected_hash(Path(cached), backbone):
         return Path(cached)
     logger.info("Downloading %s (%d MB), once.", _address(backbone), backbone.size // 10**6)
-    way_out = (
+    remedy = (
         f"Try again when there is a network. Or fetch {_address(backbone)} on another machine, "
         "and run `curvelens models fetch NAME --from FOLDER` or set CURVELENS_BACKBONES to its folder."
     )
     try:
         path = Path(hf_hub_download(backbone.repository, backbone.file, force_download=isinstance(cached, str)))
-    except Exception as error:  # The hub, its HTTP library and the disk each have their own.
-        raise DownloadError(f"The model's backbone could not be downloaded. {way_out}") from error
-    if not _is_it(path, backbone):
-        raise DownloadError(f"The backbone that came from the hub does not match its hash. {way_out}")
+    except Exception as error:  # The hub, its HTTP library and the disk raise unrelated exception types.
+        raise DownloadError(f"The model's backbone could not be downloaded. {remedy}") from error
+    if not _has_expected_hash(path, backbone):
+        raise DownloadError(f"The backbone that came from the hub does not match its hash. {remedy}")
     return path
 
 
-def _is_it(path: Path, backbone: Backbone) -> bool:
+def _has_expected_hash(path: Path, backbone: Backbone) -> bool:
     return path.is_file() and path.stat().st_size == backbone.size and file_hash(path) == backbone.sha256
 
 

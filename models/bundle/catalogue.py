@@ -33,7 +33,7 @@ class Catalogue:
         return name_or_folder not in self._folders() and Path(name_or_folder).is_dir()
 
     def add(self, folder: Path, *, overwrite: bool = False) -> Bundle:
-        """Copy a bundle in, under its folder's name."""
+        """Copy a bundle into the data folder. The name of its folder becomes the model's name."""
         bundle = Bundle.open(folder)
         if not re.fullmatch(r"\w[\w .-]*", bundle.name):
             raise BundleError(f"{bundle.name!r} cannot name a model. Use letters, digits, spaces, - and _.")

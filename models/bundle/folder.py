@@ -1,4 +1,4 @@
-"""Opening a bundle's folder, and making one."""
+"""Opening, checking and writing a bundle's folder."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ MANIFEST = "manifest.json"
 
 @dataclass(frozen=True)
 class Bundle:
+    """A verified bundle on disk. `written_at` is its manifest's modification time in nanoseconds."""
+
     folder: Path
     manifest: Manifest
     written_at: int
@@ -51,7 +53,7 @@ class Bundle:
         return self.folder / MANIFEST
 
     def is_current(self) -> bool:
-        """Whether the folder still holds the bundle that was opened."""
+        """Say whether the folder still holds the bundle that was opened."""
         try:
             return self._manifest_file.stat().st_mtime_ns == self.written_at
         except OSError:
@@ -69,7 +71,7 @@ def file_hash(path: Path) -> str:
 
 
 def write_manifest(folder: Path, manifest: Manifest, *, defaults: bool = True) -> None:
-    """Write a manifest. A new one spells out its `defaults`, so that its meaning cannot change with them."""
+    """Write a manifest. With `defaults`, unset keys are written too, so that a later default cannot change them."""
     with atomic_write(folder / MANIFEST) as draft:
         draft.write_text(manifest.model_dump_json(indent=2, exclude_unset=not defaults) + "\n", encoding="utf-8")
 
@@ -79,7 +81,7 @@ def record_figures(folder: Path, data: str, figures: tuple[Metric, ...]) -> None
 
 
 def amend_manifest(folder: Path, *, figures: dict[str, tuple[Metric, ...]], card: Card | None = None) -> None:
-    """Add figures, and replace the card. Neither changes the model's hash."""
+    """Add evaluation metrics, and replace the model card. Neither changes the model's hash."""
     manifest = _read_manifest(folder)
     changes = {"figures": manifest.figures | figures, "card": card or manifest.card}
     write_manifest(folder, manifest.model_copy(update=changes), defaults=False)
@@ -93,13 +95,13 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
         raise BundleError(f"{folder} exists and is not a bundle. Name a new folder.")
     if not overwrite:
         raise BundleError(f"The bundle {folder} exists. Name a new folder, or pass --overwrite.")
-    if strangers := {path.name for path in folder.iterdir()} - {MANIFEST, *_read_manifest(folder).files}:
-        raise BundleError(f"{folder} also holds {min(strangers)}, which overwriting would delete. Move it first.")
+    if unrelated := {path.name for path in folder.iterdir()} - {MANIFEST, *_read_manifest(folder).files}:
+        raise BundleError(f"{folder} also holds {min(unrelated)}, which overwriting would delete. Move it first.")
 
 
 @contextmanager
 def staged(folder: Path, *, overwrite: bool = False) -> Iterator[Path]:
-    """A scratch folder that takes `folder`'s place only once it is complete."""
+    """Yield a temporary folder, which replaces `folder` only if the block succeeds."""
     check_free(folder, overwrite=overwrite)
     folder = folder.resolve()
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Which part of a graph may run at a lower precision. Colour and geometry never do."""
+"""Lowering the precision of a graph's backbone. Colour normalisation and geometry always stay in float32."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -9,7 +9,7 @@ _IN_HALF = ".float16"
 
 
 def outside_the_backbone(graph: onnx.GraphProto, ends: Collection[str] = ("Conv",)) -> list[str]:
-    """The nodes before the first convolution, and after the last of the operators `ends`."""
+    """List the nodes before the first convolution, and after the last of the operators `ends`."""
     operators = [node.op_type for node in graph.node]
     if "Conv" not in operators:
         return [node.name for node in graph.node]
@@ -20,15 +20,15 @@ def outside_the_backbone(graph: onnx.GraphProto, ends: Collection[str] = ("Conv"
 
 
 def in_half_precision(path: Path) -> bytes:
-    """Casts stand only at the backbone's edge. ONNX Runtime's converter would round between the spared nodes too."""
+    """Convert the backbone to float16. ONNX Runtime's converter would also round between the excluded nodes."""
     graph = (model := onnx.shape_inference.infer_shapes(onnx.load(path))).graph
-    spared = set(outside_the_backbone(graph, ("Conv", "LayerNormalization")))
+    excluded = set(outside_the_backbone(graph, ("Conv", "LayerNormalization")))
     floats = {each.name for each in graph.value_info if each.type.tensor_type.elem_type == onnx.TensorProto.FLOAT}
     floats |= {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
-    needed_whole = {name for node in graph.node if node.name in spared for name in node.input}
+    needed_as_float32 = {name for node in graph.node if node.name in excluded for name in node.input}
     halved, nodes = set[str](), []
     for node in graph.node:
-        if node.name in spared:
+        if node.name in excluded:
             nodes.append(node)
             continue
         entering, leaving = floats.intersection(node.input) - halved, floats.intersection(node.output)
@@ -36,7 +36,7 @@ def in_half_precision(path: Path) -> bytes:
         for names in (node.input, node.output):
             names[:] = [name + _IN_HALF * (name in floats) for name in names]
         nodes += (_cast(name, name + _IN_HALF, onnx.TensorProto.FLOAT16) for name in sorted(entering))
-        nodes += (node, *(_cast(name + _IN_HALF, name, onnx.TensorProto.FLOAT) for name in leaving & needed_whole))
+        nodes += (node, *(_cast(name + _IN_HALF, name, onnx.TensorProto.FLOAT) for name in leaving & needed_as_float32))
     del graph.node[:], graph.value_info[:]
     graph.node.extend(nodes)
     return bytes(model.SerializeToString())

@@ -24,8 +24,8 @@ Batch = NDArray[np.uint8] | NDArray[np.float32]
 Reference = dict[str, NDArray[np.uint8]]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-_REFERENCE_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.01
-# cuDNN would try every algorithm again for each size of batch.
+_REFERENCE_TOLERANCE, _HALF_TOLERANCE = 0.05, 0.01  # Relative L2 errors. Both are judgements.
+# By default cuDNN benchmarks every algorithm again for each batch size.
 _PROVIDER_OPTIONS: dict[str, dict[str, str]] = {CPU: {}, CUDA: {"cudnn_conv_algo_search": "HEURISTIC"}}
 _CHECK_THE_DRIVER = "Check the driver with `nvidia-smi`."
 
@@ -35,31 +35,25 @@ logger = logging.getLogger(__name__)
 
 
 class Session:
-    """One ONNX file. It runs on the caller's thread, and many threads may call it at once.
+    """An ONNX Runtime session for one graph. It runs on the caller's thread, and many threads may call it at once.
 
-    With `half`, its backbone runs in half precision. `bound` leaves inputs and outputs on the provider's own device.
+    With `half`, its backbone runs in float16. That, and CUDA, pass inputs and outputs by I/O binding.
     """
 
     def __init__(
-        self,
-        path: Path,
-        provider: str = CPU,
-        *,
-        half: bool = False,
-        bound: bool = False,
-        optimised_to: Path | None = None,
+        self, path: Path, provider: str = CPU, *, half: bool = False, optimised_to: Path | None = None
     ) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        options.log_severity_level = 3 if provider == CPU else 4  # A GPU's failure is raised too, and logged once.
+        options.log_severity_level = 3 if provider == CPU else 4  # GPU errors are raised, and logged by us.
         options.enable_mem_pattern = False  # Batch and field sizes vary, and each shape would keep its own plan.
         if optimised_to:
             options.optimized_model_filepath = str(optimised_to)
-        self.path, self._bound = path, bound
+        self.path, self._bound = path, half or provider == CUDA
         self.precision = "float16" if half else "float32"
         asked = [(provider, _PROVIDER_OPTIONS[provider])]
-        graph = _halved(path) if half else path
-        # Its own fallback prints to standard output, and ignores --device cuda.
+        graph = _float16_graph(path) if half else path
+        # ONNX Runtime's own fallback prints to standard output, and ignores --device cuda.
         self._session = onnxruntime.InferenceSession(graph, options, providers=asked, enable_fallback=0)
         self._session.disable_fallback()
         self.provider = str(self._session.get_providers()[0])
@@ -67,7 +61,7 @@ class Session:
         self._input = self._session.get_inputs()[0].name
         self._names = [output.name for output in self._session.get_outputs()]
         self.fallback: Callable[[Exception], Session] | None = None
-        """Gives the session that takes over for good if a run fails."""
+        """Returns the session that permanently replaces this one if a run fails."""
         self._successor: Session | None = None
 
     def run(self, batch: Batch) -> Outputs:
@@ -79,7 +73,7 @@ class Session:
             if self.fallback is None:
                 raise
             successor = self._successor or self.fallback(error)
-        outputs = successor.run(batch)  # If this fails too, the batch was at fault, and the device stays.
+        outputs = successor.run(batch)  # If this fails too, the batch was at fault, so keep the device.
         self._successor = successor
         self.path, self.provider, self.precision = successor.path, successor.provider, successor.precision
         return outputs
@@ -99,19 +93,19 @@ class Session:
 
 
 def open_session(bundle: Bundle, files: Graph, device: Device = "auto") -> Session:
-    """The fastest of a network's graphs that gives the reference answer on this machine."""
-    if not isinstance(files, GraphFiles):  # Such a graph cannot be checked, so it runs in the plainest way.
+    """Open the fastest version of a graph that reproduces the bundle's reference outputs on this machine."""
+    if not isinstance(files, GraphFiles):  # It has no reference outputs, so it runs in float32 on the CPU.
         return Session(bundle.path(files.float_graph))
     with np.load(bundle.path(files.reference)) as archive:
         reference = dict(archive)
     if device == "cpu" or (device == "auto" and CUDA not in providers()):
         return _cpu_session(bundle, files, reference)
 
-    def instead(error: Exception) -> Session:
+    def fall_back(error: Exception) -> Session:
         why = error.message if isinstance(error, DeviceError) else _why_it_failed(error)
         if device == "cuda":
             raise DeviceError(f"CUDA was asked for, but {why} Or use --device cpu.") from error
-        if not _fell_back.is_set():  # Every model meets the same fault, and one line says it.
+        if not _fell_back.is_set():  # Every model would hit the same fault, so log it once.
             _fell_back.set()
             logger.warning("The CPU is used in place of CUDA, since %s", why)
         return _cpu_session(bundle, files, reference)
@@ -119,34 +113,34 @@ def open_session(bundle: Bundle, files: Graph, device: Device = "auto") -> Sessi
     try:
         session = _cuda_session(bundle.path(files.float_graph), reference)
     except Exception as error:  # A driver's failures have no common type.
-        return instead(error)
-    session.fallback = instead  # A full batch may need memory that the reference did not.
+        return fall_back(error)
+    session.fallback = fall_back  # A full batch may need memory that the reference did not.
     return session
 
 
 def _cpu_session(bundle: Bundle, files: GraphFiles, reference: Reference) -> Session:
     if files.int8_graph:
-        if _agrees(session := Session(bundle.path(files.int8_graph)), reference, "int8"):
+        if _matches_reference(session := Session(bundle.path(files.int8_graph)), reference, "int8"):
             session.precision = "int8"
             return session
         logger.warning("The int8 graph of %s is wrong on this CPU, so its float graph is used.", bundle.name)
-    if _agrees(session := Session(bundle.path(files.float_graph)), reference, "float"):
+    if _matches_reference(session := Session(bundle.path(files.float_graph)), reference, "float"):
         return session
     raise BundleError(f"The bundle {bundle.name} does not give its reference answer. Export it again.")
 
 
 def half_session(path: Path, provider: str, reference: Reference) -> Session | None:
-    """If it answers as the float graph does."""
+    """Open a float16 session, or return None if it fails or differs from the float32 reference outputs."""
     try:
-        session = Session(path, provider, half=True, bound=True)
-        if session.provider == provider and _agrees(session, reference, "float", _HALF_TOLERANCE):
+        session = Session(path, provider, half=True)
+        if session.provider == provider and _matches_reference(session, reference, "float", _HALF_TOLERANCE):
             return session
     except Exception as error:  # The converter's and the provider's failures have no common type.
         logger.warning("Half precision did not start: %s", error)
     return None
 
 
-def _halved(path: Path) -> bytes:
+def _float16_graph(path: Path) -> bytes:
     from curvelens.models.bundle.precision import in_half_precision
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -155,13 +149,13 @@ def _halved(path: Path) -> bytes:
 
 
 def _cuda_session(path: Path, reference: Reference) -> Session:
-    """A session that has run on the GPU: a missing cuDNN, or a GPU too old for the build, shows only at a run."""
+    """Open a CUDA session and run it once, since a missing cuDNN or too old a GPU shows only in a run."""
     if CUDA not in providers():
         raise DeviceError(_why_no_cuda())
     onnxruntime.preload_dlls()
-    if (session := Session(path, CUDA, bound=True)).provider != CUDA:
+    if (session := Session(path, CUDA)).provider != CUDA:
         raise DeviceError(_why_no_cuda())
-    if not _agrees(session, reference, "float"):
+    if not _matches_reference(session, reference, "float"):
         raise DeviceError(f"a model gives wrong answers on this GPU. {_CHECK_THE_DRIVER}")
     return half_session(path, CUDA, reference) or session
 
@@ -172,7 +166,7 @@ def _why_it_failed(error: Exception) -> str:
 
 
 def providers() -> list[str]:
-    """Those that were built in. CUDA may be among them, and yet not start."""
+    """List the execution providers in this build of ONNX Runtime. CUDA may be listed and still fail to start."""
     return list(onnxruntime.get_available_providers())
 
 
@@ -185,7 +179,9 @@ def _why_no_cuda() -> str:
     return f"ONNX Runtime could not start it. {_CHECK_THE_DRIVER}"
 
 
-def _agrees(session: Session, reference: Reference, precision: str, tolerance: float = _REFERENCE_TOLERANCE) -> bool:
+def _matches_reference(
+    session: Session, reference: Reference, precision: str, tolerance: float = _REFERENCE_TOLERANCE
+) -> bool:
     outputs = session.run(reference["pixels"])
     found = np.concatenate([output.ravel() for output in outputs.values()])
     expected = np.concatenate([reference[f"{precision}.{name}"].ravel() for name in outputs])
@@ -193,7 +189,7 @@ def _agrees(session: Session, reference: Reference, precision: str, tolerance: f
 
 
 def fold_constants(graph: bytes, path: Path) -> None:
-    """Write a graph with all that does not depend on its input worked out. It stays fit for any hardware."""
+    """Write a graph after constant folding. Only basic optimisations are applied, so it runs on any hardware."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath, options.log_severity_level, options.intra_op_num_threads = str(path), 3, 1

@@ -1,1 +1,1 @@
-"""From a file's bytes to the pixels that a graph takes."""
+"""Decoding image files into the 8-bit RGB pixels that a graph takes."""

@@ -1,6 +1,6 @@
-"""Which files version 1 of the decoder read to other pixels than today's does.
+"""Detecting files that version 1 of the decoder turned into different pixels, so that their vectors are updated.
 
-It put all transparency on black, let one hot pixel set the white level, and read TIFFs with Pillow.
+That version composited all transparency on black, let one hot pixel set the white level, and read TIFFs with Pillow.
 """
 
 import io
@@ -21,11 +21,11 @@ def is_unchanged(head: bytes) -> bool:
 
 
 def may_have_changed(data: bytes) -> bool:
-    """Say whether a whole file may decode to other pixels than it did."""
+    """Say whether a whole file may decode differently than under version 1."""
     if data.startswith(TIFF_SIGNATURES):
         return True
     try:
         file = Image.open(io.BytesIO(data), formats=FORMATS)
         return is_deep(file, data) or (file.has_transparency_data and background(file.convert("RGBA")) != BLACK)
-    except Exception:  # It has no new pixels, then.
+    except Exception:  # A file that cannot be decoded has no new pixels.
         return False

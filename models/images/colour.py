@@ -1,4 +1,4 @@
-"""Every pixel format to 8-bit RGB."""
+"""Converting every pixel format to 8-bit RGB."""
 
 import io
 
@@ -13,11 +13,11 @@ from curvelens.models.images.transparency import flattened
 
 _DEEP_GREY_MODES = {"I", "I;16", "I;16B", "I;16L", "I;16N", "F"}
 
-cv2.setNumThreads(0)  # Callers spread whole images over the cores.
+cv2.setNumThreads(0)  # Callers already run one image on each core.
 
 
 def to_rgb(image: Image.Image, data: bytes) -> Image.Image:
-    """Convert an image that was opened from `data`, and load it."""
+    """Load an image that was opened from `data`, and convert it to 8-bit RGB."""
     if is_deep(image, data):
         grey = image.mode in _DEEP_GREY_MODES
         image = Image.fromarray(to_eight_bits(np.asarray(image))) if grey else _read_deep_png(data, image.tell())
@@ -32,12 +32,12 @@ def to_rgb(image: Image.Image, data: bytes) -> Image.Image:
 
 
 def is_deep(image: Image.Image, data: bytes) -> bool:
-    """Say whether its samples have more than eight bits."""
+    """Say whether an image's samples have more than eight bits."""
     return image.mode in _DEEP_GREY_MODES or (image.format == "PNG" and png.is_deep(data))
 
 
 def _read_deep_png(data: bytes, frame: int) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which turns 12-bit camera data black."""
+    """Decode a 16-bit colour PNG with imagecodecs. Pillow keeps only the high byte, which turns 12-bit data black."""
     from imagecodecs import apng_decode, png_decode
 
     samples = apng_decode(data, index=frame) if png.is_animated(data) else png_decode(png.with_end(data))
@@ -48,5 +48,5 @@ def _read_deep_png(data: bytes, frame: int) -> Image.Image:
 
 
 def is_grey(pixels: NDArray[np.uint8]) -> bool:
-    """Say whether the channels of RGB pixels differ by no more than compression would make them."""
+    """Say whether RGB channels differ by at most 4 levels, a judgement of what compression adds to a grey image."""
     return bool(np.ptp(pixels[::8, ::8], axis=-1).max() <= 4)

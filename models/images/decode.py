@@ -17,12 +17,12 @@ from curvelens.models.images.limits import MAX_PIXELS, no_such_page, too_many_pi
 
 Pixels = NDArray[np.uint8]
 
-DECODER_VERSION = 2  # Rises when a file that was readable before decodes to other pixels: see `changes`.
+DECODER_VERSION = 2  # Increase it when a file that was readable decodes to different pixels: see `changes`.
 
 # Pillow knows more formats, but some of them run outside programs.
 FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "BMP", "GIF", "PPM", "JPEG2000")
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_TURNS = {
+_EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -31,7 +31,7 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_SIDEWAYS = {_TURNS[orientation] for orientation in (5, 6, 7, 8)}
+_SWAPS_SIDES = {_EXIF_TRANSPOSES[orientation] for orientation in (5, 6, 7, 8)}
 _SIGNATURES = (png.SIGNATURE, jpeg.SIGNATURE, b"GIF8", *TIFF_SIGNATURES)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
@@ -42,7 +42,7 @@ warnings.filterwarnings("ignore", module=r"PIL\.")  # Damaged metadata is tolera
 
 @dataclass(frozen=True, slots=True)
 class Picture:
-    """An upright RGB image, perhaps decoded at less than its full `width` and `height`. Its file holds `pages`."""
+    """An upright RGB image, perhaps decoded below its full `width` and `height`, from a file of `pages` pictures."""
 
     image: Image.Image
     width: int
@@ -51,9 +51,9 @@ class Picture:
 
 
 def decode(data: bytes, *, shorter_side: int | None = None, page: int = 0) -> Picture:
-    """Read one of a file's pictures, counted from 0, by its content.
+    """Decode one `page` of a file, counted from 0. The format is detected from the content.
 
-    With `shorter_side`, a JPEG may come back reduced, but never below that.
+    With `shorter_side`, a JPEG may be downscaled while it is decoded, but never below that size.
     """
     if not data:
         raise ImageError("The file is empty.", code="empty_image")
@@ -71,18 +71,18 @@ def decode(data: bytes, *, shorter_side: int | None = None, page: int = 0) -> Pi
 
 
 def load_pixels(data: bytes, size: tuple[int, int]) -> Pixels:
-    """Decode and stretch to `size` (height, width): the one way from a file to an encoder's input."""
+    """Decode a file and resize it to `size` (height, width), as an encoder's input."""
     return stretch(decode(data, shorter_side=4 * max(size)).image, size)
 
 
 def stretch(image: Image.Image, size: tuple[int, int]) -> Pixels:
-    """Resize to `size` (height, width), as training and serving both do."""
+    """Resize bilinearly to `size` (height, width), ignoring the aspect ratio, as training and serving both do."""
     return np.asarray(image.resize(size[::-1], Image.Resampling.BILINEAR, reducing_gap=4))
 
 
 def count_pages(data: bytes) -> int:
     """Count the separate pictures in a file from its headers. A file that cannot be read counts as one."""
-    # A phone's JPEG may carry a depth map or a preview, which is no picture of its own.
+    # A phone's JPEG may carry a depth map or a preview, which does not count as a page.
     if data.startswith(jpeg.SIGNATURE) or (data.startswith(png.SIGNATURE) and not png.is_animated(data)):
         return 1
     try:
@@ -91,12 +91,12 @@ def count_pages(data: bytes) -> int:
 
             return reading.count_pages(data)
         return max(1, getattr(Image.open(io.BytesIO(data), formats=FORMATS), "n_frames", 1))
-    except Exception:  # Decoding will say what is wrong.
+    except Exception:  # `decode` reports the error.
         return 1
 
 
 def count_pixels(data: bytes) -> int:
-    """Count a picture's pixels from its header, since a small file can hold a huge image. Give 0 if unreadable."""
+    """Count a picture's pixels from its header, since a small file can hold a huge image. Return 0 if unreadable."""
     try:
         if data.startswith(png.SIGNATURE):
             return math.prod(png.size(data))
@@ -105,7 +105,7 @@ def count_pixels(data: bytes) -> int:
 
             return reading.count_pixels(data)
         return math.prod(Image.open(io.BytesIO(data), formats=FORMATS).size)
-    except Exception:  # Decoding will say what is wrong.
+    except Exception:  # `decode` reports the error.
         return 0
 
 
@@ -142,11 +142,11 @@ def _decode_tiff(data: bytes, page: int) -> Picture:
 def _orientation(file: ImageFile.ImageFile) -> object:
     try:
         return file.getexif().get(ExifTags.Base.Orientation)
-    except Exception:  # A damaged tag must not cost the photo.
+    except Exception:  # A damaged EXIF tag must not make the photo unreadable.
         return None
 
 
 def _upright(image: Image.Image, size: tuple[int, int], orientation: object, pages: int) -> Picture:
-    turn = next((turn for code, turn in _TURNS.items() if code == orientation), None)
-    width, height = reversed(size) if turn in _SIDEWAYS else size
+    turn = next((turn for code, turn in _EXIF_TRANSPOSES.items() if code == orientation), None)
+    width, height = reversed(size) if turn in _SWAPS_SIDES else size
     return Picture(image if turn is None else image.transpose(turn), width, height, pages)

@@ -1,4 +1,4 @@
-"""Samples of any depth, rescaled to eight bits."""
+"""Rescaling samples of any bit depth to eight bits."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SENSOR_DEPTHS = (8, 10, 12, 14, 16, 32)
-_SAMPLES_PER_HOT_PIXEL = 2_000  # Well above what a sensor is sold with, and well below the share of a field's cells.
-_FEWEST_SAMPLES = 256  # In a smaller image, even one pixel is part of the picture.
-_MOST_OVERSHOOT = 2  # Flat-field correction and sharpening take floats somewhat past their white of 1.
+# These three are judgements. One in 2,000 is far more hot pixels than a new sensor has, and far less than cells cover.
+_SAMPLES_PER_HOT_PIXEL = 2_000
+_FEWEST_SAMPLES = 256  # In a smaller image, no pixel is treated as hot.
+_MOST_OVERSHOOT = 2  # Flat-field correction and sharpening take floats somewhat past their white level of 1.
 
 
 def to_eight_bits(samples: NDArray[Any], *, hot_pixels: bool = True) -> NDArray[np.uint8]:
-    """Rescale from the smallest usual sensor depth that holds the samples, but for any `hot_pixels`, which clip."""
+    """Rescale from the smallest usual sensor depth that holds the samples. With `hot_pixels`, outliers are clipped."""
     if samples.dtype == np.uint8:
         return samples
     outliers = max(3, samples.size // _SAMPLES_PER_HOT_PIXEL) if hot_pixels and samples.size >= _FEWEST_SAMPLES else 0
@@ -25,7 +26,7 @@ def to_eight_bits(samples: NDArray[Any], *, hot_pixels: bool = True) -> NDArray[
 
 
 def _white_level(samples: NDArray[Any], outliers: int) -> float:
-    brightest = _ranked(samples, -1 - outliers)
+    brightest = _order_statistic(samples, -1 - outliers)
     if samples.dtype.kind == "f" and brightest <= _MOST_OVERSHOOT:
         return max(1.0, brightest)
     white = next((2.0**bits - 1 for bits in _SENSOR_DEPTHS if brightest < 2**bits), brightest)
@@ -33,12 +34,12 @@ def _white_level(samples: NDArray[Any], outliers: int) -> float:
 
 
 def _unsigned_if_offset(samples: NDArray[Any], outliers: int) -> NDArray[Any]:
-    """Move black to zero if it lies at the type's minimum. Slightly negative samples are only a dark frame's noise."""
+    """Shift signed samples if their black level is the type's minimum. Slightly negative ones are dark-frame noise."""
     lowest = np.iinfo(samples.dtype).min
-    if _ranked(samples, outliers) > lowest / 8:
+    if _order_statistic(samples, outliers) > lowest / 8:
         return samples
     return np.asarray((samples ^ lowest).astype(f"u{samples.dtype.itemsize}"))
 
 
-def _ranked(samples: NDArray[Any], rank: int) -> float:
+def _order_statistic(samples: NDArray[Any], rank: int) -> float:
     return float(np.partition(samples, rank, axis=None)[rank])

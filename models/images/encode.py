@@ -1,4 +1,4 @@
-"""From pixels back to a file. Nothing of the original's metadata goes with them."""
+"""Encoding pixels as JPEG or PNG, without any of the original's metadata."""
 
 import base64
 import io
@@ -13,7 +13,7 @@ def encode(image: Image.Image, kind: Format, *, quality: int = 85) -> bytes:
     bare = image.copy()
     bare.info = {}
     buffer = io.BytesIO()
-    bare.save(buffer, kind, quality=quality, subsampling=0)  # A chromatin dot is a few pixels of colour.
+    bare.save(buffer, kind, quality=quality, subsampling=0)  # Chroma subsampling would blur a chromatin dot.
     return buffer.getvalue()
 
 

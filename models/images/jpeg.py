@@ -14,10 +14,10 @@ _FILLERS = (bytes(64), bytes(range(0xA5, 0x25, -2)))
 
 
 def with_end(data: bytes) -> bytes | None:
-    """Give the file with an end marker, or None if more than that is missing.
+    """Return the file with an end marker appended, or None if pixel data is missing too.
 
-    libjpeg makes up whatever is missing before an end marker. So the data is continued in two different ways, and is
-    whole only if neither changes a pixel.
+    libjpeg silently fills in whatever is missing before an end marker. So the data is padded in two different ways,
+    and counts as complete only if both decode to the same pixels.
     """
     if not _has_every_scan(data):
         return None
@@ -28,7 +28,7 @@ def with_end(data: bytes) -> bytes | None:
 
 
 def _continuation(filler: bytes) -> bytes:
-    """Make scan data that is also read by a decoder which waits for a restart marker."""
+    """Build padding with every restart marker in it, so that a decoder that waits for one reads it too."""
     return filler + b"".join(bytes([0xFF, restart]) + filler for restart in range(0xD0, 0xD8)) + _END
 
 
@@ -37,7 +37,7 @@ def _pixels(data: bytes) -> bytes:
 
 
 def _has_every_scan(data: bytes) -> bool:
-    """Say whether a scan begins for the last bit of every coefficient. A progressive file may end between two."""
+    """Say whether the final scan of every DCT coefficient is present. A progressive file may end between two scans."""
     missing, start = None, 0
     while found := _SEGMENT.search(data, start):
         start = found.end() + int.from_bytes(data[found.end() : found.end() + 2])

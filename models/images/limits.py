@@ -1,4 +1,4 @@
-"""The stated limits on input. Each lies well above what users bring."""
+"""The documented limits on input. Each is a judgement, set well above the largest ordinary upload."""
 
 from curvelens.models.errors import ImageError
 
@@ -10,10 +10,10 @@ MAX_TIFF_PLANES = 10_000
 
 
 def too_many_pixels() -> ImageError:
-    """Make the refusal of an image above `MAX_PIXELS`."""
+    """Build the error for an image above `MAX_PIXELS`."""
     return ImageError(f"The image has more than {MAX_PIXELS // 10**6} megapixels.", code="image_too_large")
 
 
 def no_such_page(page: int, pages: int) -> ImageError:
-    """Make the refusal of a page, counted from 0, that the file does not have."""
+    """Build the error for a page, counted from 0, that the file does not have."""
     return ImageError(f"The file has no page {page + 1:,}: it has {pages:,}.")

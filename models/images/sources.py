@@ -1,4 +1,4 @@
-"""Images that have been named but not yet read, so that a large job holds few of them in memory."""
+"""Finding image files and reading them lazily, so that a large job holds few of them in memory."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -20,11 +20,12 @@ class HasSize(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class ImageSource:
+    """An image file of `size` bytes, which `fetch` reads on demand. `page` counts from 1 in a multi-page file."""
+
     name: str
     size: int
     fetch: Callable[[], bytes]
     page: int | None = None
-    """From 1, where this is one of several pictures in its file."""
 
     @classmethod
     def from_bytes(cls, data: bytes, name: str = "image") -> ImageSource:
@@ -59,12 +60,12 @@ class ImageSource:
 
 
 def readable(path: Path) -> str:
-    """A name in a foreign encoding must still be printable and fit into JSON."""
+    """Return a path as text that can be printed and put in JSON, replacing bytes that are not UTF-8."""
     return os.fsencode(path).decode(errors="replace")
 
 
 def chunked[Image: HasSize](sources: Iterable[Image], count: int, size: int) -> Iterator[list[Image]]:
-    """Split into runs of at most `count` images and `size` bytes. A larger image goes alone."""
+    """Split into chunks of at most `count` images and `size` bytes. A larger image gets a chunk of its own."""
     chunk: list[Image] = []
     filled = 0
     for source in sources:
@@ -82,7 +83,7 @@ def is_system_file(name: str) -> bool:
 
 
 def may_be_image(name: str) -> bool:
-    """All but the files that systems and cameras leave beside photos."""
+    """Say whether a file may be an image, that is, neither a system file nor a sidecar such as XMP or CSV."""
     return not is_system_file(name) and Path(name).suffix.lower() not in _COMPANION_SUFFIXES
 
 
@@ -97,11 +98,11 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def find_images(paths: Iterable[Path]) -> Iterator[Path]:
-    """Each named file, and the images at any depth under each named folder."""
+    """Yield each named file, and the images at any depth under each named folder."""
     for path in paths:
         if path.is_dir():
             yield from images_in(path)
-            # A link back up the tree would never end.
+            # Skip symbolic links to a parent, which would recurse for ever.
             yield from find_images(sub for sub in subfolders(path) if not path.resolve().is_relative_to(sub.resolve()))
         elif path.exists():
             yield path

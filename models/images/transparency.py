@@ -6,8 +6,8 @@ from PIL import Image
 
 BLACK = 0
 _BACKGROUNDS = (BLACK, 255, 128)  # Black comes first, since the cell models were trained on cells cut out on black.
-_TOLERANCE = 20
-_MOST_HIDDEN = 1 / 3
+_TOLERANCE = 20  # An outline pixel within this many levels of the background counts as hidden. It is a judgement.
+_MOST_HIDDEN = 1 / 3  # This is a judgement too.
 
 
 def flattened(image: Image.Image) -> Image.Image:

@@ -1,4 +1,4 @@
-"""The columns of a table that lists images: a path, and perhaps a label, camera, time, group and part."""
+"""The columns of a table that lists images: a path, and perhaps a label, camera, time, group and split."""
 
 from collections.abc import Collection, Sequence
 from pathlib import PurePath
@@ -19,9 +19,9 @@ COLUMNS = {
     "group": ("slide", "patient id", "patient", "group id"),
     "split": ("set", "part"),
 }
-_NAMES_A_PERSON = ("person", "identity", "person id", "pid", "class", "name", "id")
-_NAMES_A_CLASS = ("class", "class name", "category")
-_MAY_NAME_THE_IMAGE = ("name", "id")
+_PERSON_COLUMNS = ("person", "identity", "person id", "pid", "class", "name", "id")
+_CLASS_COLUMNS = ("class", "class name", "category")
+_AMBIGUOUS_COLUMNS = ("name", "id")
 
 
 def is_table(path: PurePath) -> bool:
@@ -29,20 +29,20 @@ def is_table(path: PurePath) -> bool:
 
 
 def image_rows(name: str, content: bytes) -> list[Row]:
-    labels = dict.fromkeys(("label", *_NAMES_A_PERSON, *_NAMES_A_CLASS), ())
+    labels = dict.fromkeys(("label", *_PERSON_COLUMNS, *_CLASS_COLUMNS), ())
     if not (rows := without_totals(parse_table(name, content, _PATH, COLUMNS | labels), "path")):
         raise DataError(f"{name} has no rows under its header.")
     return rows
 
 
 def label_column(name: str, rows: Sequence[Row], *, people: bool, in_class_folders: bool) -> str | None:
-    """Choose the column that holds the labels, and refuses a table in which two have an equal claim."""
+    """Choose the column that holds the labels, and raise if two are equally likely."""
     columns = set(rows[0].cells)
     if "label" in columns:
         return "label"
-    if in_class_folders:  # Values that never repeat are the images' own titles or numbers, and overrule no folder.
-        columns -= {each for each in _MAY_NAME_THE_IMAGE if len({row.cells.get(each) for row in rows}) == len(rows)}
-    person, kind = _first(_NAMES_A_PERSON, columns), _first(_NAMES_A_CLASS, columns)
+    if in_class_folders:  # A column of unique values names the images, so it must not override the folders.
+        columns -= {each for each in _AMBIGUOUS_COLUMNS if len({row.cells.get(each) for row in rows}) == len(rows)}
+    person, kind = _first(_PERSON_COLUMNS, columns), _first(_CLASS_COLUMNS, columns)
     if person is None or kind in (None, person):
         return person or kind
     if people and person != "name":

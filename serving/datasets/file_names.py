@@ -1,4 +1,4 @@
-"""What the name of a file or a folder says: a person, a camera, a time, or a part of a data set."""
+"""Parsing a person, a camera, a time or a data set's split from the name of a file or folder."""
 
 import re
 from contextlib import suppress
@@ -22,7 +22,7 @@ _CAMERA = re.compile(
     r"(?<![^\W_])(?:(?i:c|cam|camera)[ _-]?(\d{1,6})|(?i:cam|camera)[ _-]([A-Za-z])|[Cc]am(?:era)?([A-Z]))(?![^\W_])"
 )
 _TIME = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:[T _-]| at )?(\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)")
-_JUNK, _DISTRACTOR = -1, 0
+_JUNK, _DISTRACTOR = -1, 0  # Market-1501 reserves these person numbers.
 
 
 class MarketName(NamedTuple):
@@ -47,7 +47,7 @@ def market_name(name: str) -> MarketName | None:
 
 
 def split_named(name: str) -> Split | None:
-    """Give the part that `Train`, `test_set` or `bounding_box_test` stands for."""
+    """Return the split that `Train`, `test_set` or `bounding_box_test` stands for."""
     found = _SPLIT.fullmatch(name.lower())
     return _SPLITS.get(found[1]) if found else None
 
@@ -64,7 +64,7 @@ def camera_in(name: str) -> Camera | None:
 
 
 def read_camera(text: str) -> Camera:
-    """Read a table's cell. `3`, `03` and `Cam 3` are one camera, as are `A` and `Cam A`. Other names are kept."""
+    """Parse a camera from a table. `3`, `03` and `Cam 3` are one camera, as are `A` and `Cam A`. Others are kept."""
     name = f"c{number}" if (number := text.removesuffix(".0")).isdecimal() else text
     camera = camera_in(name) if is_camera(name) else None
     return text if camera is None else camera

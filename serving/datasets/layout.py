@@ -1,4 +1,4 @@
-"""What a tree of folders says about each image in it: its label, its part and its camera."""
+"""Inferring each image's label, split and camera from the folders that it lies in."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,8 +11,8 @@ from curvelens.serving.datasets.lookup import composed
 _MOST_NAMED = 3
 
 
-class Place(NamedTuple):
-    """What an image's path says. `junk` marks Market-1501's person −1, which evaluation leaves out."""
+class PathInfo(NamedTuple):
+    """The label, split and camera of one path. `junk` marks Market-1501's person −1, which evaluation leaves out."""
 
     label: str | None = None
     split: Split | None = None
@@ -22,16 +22,16 @@ class Place(NamedTuple):
 
 @dataclass
 class Layout:
-    """A place for each image, and notes on how the folders were read. With a `doubt`, the labels cannot be trusted."""
+    """A `PathInfo` for each image, and notes for the user. `doubt` says why the labels are ambiguous, if they are."""
 
-    places: list[Place] = field(default_factory=list)
+    places: list[PathInfo] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubt: str | None = None
 
 
 @dataclass
 class _Folder:
-    """A folder that holds images. `rest` is what of its path has no meaning yet, and in the end starts at its label."""
+    """A folder of images. `rest` is the part of its `path` not yet interpreted; in the end it starts with the label."""
 
     path: list[str]
     rest: list[str]
@@ -43,28 +43,28 @@ type _Branches = Mapping[str, Sequence[_Folder]]
 
 
 def read_layout(names: Sequence[str], *, people: bool) -> Layout:
-    """Read paths within one folder. The label is the first folder that is no wrapper, no part and no camera.
+    """Interpret relative paths. The label is the first folder that is not a split, a camera or a wrapper of the rest.
 
     Without `people`, no folder is a camera and no file has a Market-style name.
     """
     folders, layout = _folders(names, people=people), Layout()
-    _pass_wrappers_and_parts(list(folders.values()), layout, people=people)
+    _strip_wrappers_and_splits(list(folders.values()), layout, people=people)
     labelled = _branches(folders.values())
     _read_below_labels(labelled, layout, people=people)
-    crowded = {label for label, own in labelled.items() if people and _people_in(own) > 1}
+    multi_person = {label for label, own in labelled.items() if people and _people_in(own) > 1}
 
-    def place(name: str) -> Place:
+    def place(name: str) -> PathInfo:
         parent, _, file = name.rpartition("/")
         folder = folders[parent]
         label = folder.rest[0] if folder.rest else None
         if not people:
-            return Place(label, folder.split)
+            return PathInfo(label, folder.split)
         if market := market_name(file):
-            if label is None or label in crowded:
-                return Place(market.person, folder.split, market.camera, market.junk)
-            return Place(label, folder.split, market.camera)
+            if label is None or label in multi_person:
+                return PathInfo(market.person, folder.split, market.camera, market.junk)
+            return PathInfo(label, folder.split, market.camera)
         cameras = (camera_in(part) for part in (file, *reversed(folder.path)) if part != label)
-        return Place(label, folder.split, next((camera for camera in cameras if camera is not None), None))
+        return PathInfo(label, folder.split, next((camera for camera in cameras if camera is not None), None))
 
     layout.places = list(map(place, names))
     return layout
@@ -95,7 +95,7 @@ def _folders(names: Iterable[str], *, people: bool) -> dict[str, _Folder]:
 
 
 def _without_cameras(path: list[str]) -> list[str]:
-    """`cam3` is always a camera. `c3` is one only if another folder can be the label."""
+    """Drop the camera folders from a path. `cam3` always is one, but `c3` only if another folder can be the label."""
     has_label = any(not (is_camera(part) or split_named(part)) for part in path)
     return [part for part in path if not (is_camera(part) and (has_label or part.lower().startswith("cam")))]
 
@@ -109,7 +109,7 @@ def _branches(folders: Iterable[_Folder]) -> _Branches:
 
 
 def _is_nested(folders: Sequence[_Folder], depth: int = 1) -> bool:
-    """A class may have a subfolder among its own images, and a wrapper may have a few images among its folders."""
+    """Say whether all the images lie in subfolders, or most do and there are several. Stray images do not decide."""
     inner = [folder for folder in folders if len(folder.rest) > depth]
     below, total = (sum(len(folder.files) for folder in each) for each in (inner, folders))
     return 0 < below == total or (2 * below > total and len({folder.rest[depth] for folder in inner}) > 1)
@@ -120,11 +120,11 @@ def _people_in(folders: Iterable[_Folder]) -> int:
     return len({market.number for market in markets if market and market.complete})
 
 
-def _pass_wrappers_and_parts(folders: list[_Folder], layout: Layout, *, people: bool) -> None:
+def _strip_wrappers_and_splits(folders: list[_Folder], layout: Layout, *, people: bool) -> None:
     wrappers: list[str] = []
     while branches := _branches(folders):
-        if not folders[0].split and (parts := _parts(branches, layout, people=people)):
-            folders = [folder for name in parts for folder in branches[name]]
+        if not folders[0].split and (splits := _split_folders(branches, layout, people=people)):
+            folders = [folder for name in splits for folder in branches[name]]
             for folder in folders:
                 folder.split = split_named(folder.rest.pop(0))
         elif len(branches) == 1 and _is_nested(only := next(iter(branches.values()))):
@@ -137,8 +137,8 @@ def _pass_wrappers_and_parts(folders: list[_Folder], layout: Layout, *, people: 
         layout.notes.append(f"The folder {'/'.join(wrappers)} only wraps the others, and is no label.")
 
 
-def _parts(branches: _Branches, layout: Layout, *, people: bool) -> list[str]:
-    """Give the folders that are parts. A class may be called `train`, and a person Val or Dev."""
+def _split_folders(branches: _Branches, layout: Layout, *, people: bool) -> list[str]:
+    """Return the folders that are splits. The name is not enough: a class may be `train`, and a person Val or Dev."""
     named = [name for name in branches if split_named(name)]
     others, kinds = branches.keys() - named, set(map(split_named, named))
     filled = any(
@@ -160,7 +160,7 @@ def _parts(branches: _Branches, layout: Layout, *, people: bool) -> list[str]:
 
 
 def _read_below_labels(labelled: _Branches, layout: Layout, *, people: bool) -> None:
-    """Read `Forest/train/` as a part and `Ada/A/` as a camera, and notes other names that every label has in it."""
+    """Read `Forest/train/` as a split and `Ada/A/` as a camera, and warn if other subfolders repeat across labels."""
     folders = [folder for own in labelled.values() for folder in own]
     if not folders or any(len(folder.rest) < 2 for folder in folders):
         return

@@ -11,12 +11,12 @@ from curvelens.serving.galleries.fields import label_key
 
 
 def composed(name: str) -> str:
-    """Give the name in NFC, as it is typed. macOS stores a letter and its accent apart."""
+    """Normalise a name to NFC, as keyboards type it. macOS stores a letter and its accent separately."""
     return unicodedata.normalize("NFC", name)
 
 
 def absolute(path: PurePath) -> Path:
-    """Leave links as they are, since a link's own name is what labels it."""
+    """Make a path absolute without resolving symbolic links, since a link's own name gives its label."""
     return Path(os.path.normpath(Path(path).absolute()))
 
 
@@ -25,7 +25,7 @@ def written_path(text: str) -> PurePosixPath:
 
 
 class Names[Value]:
-    """A mapping whose keys are found in any letter case and Unicode form, unless that leaves a choice of several."""
+    """A mapping whose look-up ignores letter case and Unicode form, and gives None if that is ambiguous."""
 
     def __init__(self, items: Iterable[tuple[str, Value]]) -> None:
         self._alike: dict[str, dict[str, Value]] = defaultdict(dict)
@@ -40,11 +40,11 @@ class Names[Value]:
         return closest[0] if len(closest) == 1 else None
 
 
-class Finder[File: PurePath]:
-    """Find the images that tables name. A `Path` is also looked for on disk, and an upload only among `known`."""
+class PathResolver[File: PurePath]:
+    """Resolves the image paths in tables. A `Path` is also looked for on disk, and an upload only among `known`."""
 
     def __init__(self, known: Mapping[File, str]) -> None:
-        """`known` has each image that came with the tables, and its name within the folder that was chosen."""
+        """`known` maps each image that came with the tables to its path within the chosen folder."""
         self._known = Names((str(absolute(file)), file) for file in known)
         self._by_name: dict[str, list[tuple[list[str], File]]] = defaultdict(list)
         for file, name in known.items():
@@ -53,10 +53,10 @@ class Finder[File: PurePath]:
         self._entries = cache(_entries)
 
     def find(self, table: File, text: str) -> File | None:
-        """Paths start from the table's folder, or from the folder there that is called `images` or after the table."""
+        """Resolve a path against the table's folder, its `images` subfolder, or a subfolder named as the table."""
         written = written_path(text)
         roots = table.parent, table.parent / "images", table.with_suffix("")
-        return next(filter(None, (self._at(root / written) for root in roots)), None) or self._by_ending(written)
+        return next(filter(None, (self._at(root / written) for root in roots)), None) or self._by_suffix(written)
 
     def _at(self, file: File) -> File | None:
         if isinstance(file, Path) and (stored := self._as_stored(file)).is_file():
@@ -69,8 +69,8 @@ class Finder[File: PurePath]:
         folder = self._as_stored(path.parent)
         return self._entries(folder).get(path.name) or folder / path.name
 
-    def _by_ending(self, written: PurePosixPath) -> File | None:
-        """Another person's folder may hold a file of the same name, so one path must end with all of the other."""
+    def _by_suffix(self, written: PurePosixPath) -> File | None:
+        """Match by whole path suffix. A file's name is not enough, since another label's folder may have it too."""
         parts = label_key(str(written)).split("/")
         fitting = defaultdict(list)
         for own, file in self._by_name.get(parts[-1], ()):

@@ -1,4 +1,4 @@
-"""A data set, read from the files, folders and tables that a user named or uploaded."""
+"""Reading a data set from the files, folders and tables that a user named or uploaded."""
 
 import os
 from collections import defaultdict
@@ -16,7 +16,7 @@ from curvelens.serving.datasets.tables import apply_tables
 
 
 def read_paths(paths: Sequence[Path], *, people: bool, ignore: Sequence[Path] = ()) -> Dataset[Path]:
-    """Read images, folders and tables on disk, but for the tables in `ignore`."""
+    """Read images, folders and tables on disk, except the tables in `ignore`."""
     folders = {path: list(find_images([path])) for path in paths if path.is_dir()}
     for folder, images in folders.items():
         beside = {file for each in folders_leading_to(images, folder) for file in each.iterdir() if is_table(file)}
@@ -53,8 +53,10 @@ def _read[File: PurePath](
         layout = read_layout(list(tree.values()), people=people)
         found.samples += [Sample(file, tree[file], *place) for file, place in zip(tree, layout.places, strict=True)]
         layout_notes, doubt = layout_notes + layout.notes, doubt or layout.doubt
-    lying = [file for own in folders.values() for file in own if is_table(file) and not is_system_file(file.name)]
-    if tables := dict.fromkeys(lying, False) | dict.fromkeys(filter(is_table, files), True):
+    unnamed_tables = [
+        file for own in folders.values() for file in own if is_table(file) and not is_system_file(file.name)
+    ]
+    if tables := dict.fromkeys(unnamed_tables, False) | dict.fromkeys(filter(is_table, files), True):
         apply_tables(found, tables, read, people=people)
     if any(sample.label and not sample.label_column for sample in found.samples):
         if doubt:
@@ -66,7 +68,7 @@ def _read[File: PurePath](
 def _trees[File: PurePath](
     folders: Mapping[File, Sequence[File]], files: Sequence[File], notes: list[str], *, people: bool
 ) -> list[dict[File, str]]:
-    """Group the images into trees that are each read as one folder, and names each image within its tree.
+    """Group the images into trees that are each read as one folder, and name each image within its tree.
 
     A shell expands `photos/*` and `photos/*/*.jpg`, and both must read like `photos`. But a named folder that holds
     folders is a data set of its own, as it is when it is named alone.

@@ -1,4 +1,4 @@
-"""What reading a data set gives."""
+"""The result of reading a data set: its samples, with their labels, splits and cameras."""
 
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -9,7 +9,7 @@ from curvelens.serving.datasets.spreadsheets import Row
 
 @dataclass(frozen=True, slots=True)
 class Sample[File: PurePath]:
-    """One image, and what its path and its table say. `name` is its path as the table or the chosen folder has it."""
+    """One image and its annotations. `name` is its path as written in its table, or within the chosen folder."""
 
     path: File
     name: str
@@ -23,7 +23,7 @@ class Sample[File: PurePath]:
 
 @dataclass
 class Dataset[File: PurePath]:
-    """Samples, the tables that list some of them, and notes for the user on what was passed over."""
+    """Samples, the tables that list some of them, and notes for the user on what was skipped."""
 
     samples: list[Sample[File]] = field(default_factory=list)
     tables: list[File] = field(default_factory=list)

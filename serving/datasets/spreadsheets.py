@@ -1,4 +1,4 @@
-"""Text files and tables as editors and spreadsheets really save them."""
+"""Parsing text and CSV files with an unknown encoding, separator, header position and number format."""
 
 import csv
 import io
@@ -19,22 +19,22 @@ Columns = Mapping[str, tuple[str, ...]]
 """Each column's key, and the other headings that it may have."""
 
 _SEPARATORS = ",;\t|"
-# Thousands are certain where the mark comes twice, or where another mark follows it.
+# A mark is certainly a thousands separator if it occurs twice, or if a different mark follows it.
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:([,.'])\d{3}(?:\1\d{3})*(?!\1)[,.]\d+|([,.'])\d{3}(?:\2\d{3})+)")
-_HEADER_WITHIN = 20
+_HEADER_WITHIN = 20  # The header is looked for in this many lines, a judgement.
 _CODE_FENCE = "```"  # It comes along when a table is copied from a chat or a README.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 @dataclass(frozen=True)
 class Row:
-    where: str
+    """One row. `cells` and `headings` have the requested columns by key; `by_heading` has every cell of the row."""
+
+    where: str  # The file and line, for error messages.
     cells: Mapping[str, str]
     separator: str
     headings: Mapping[str, str]
-    """The heading that each column of `cells` has in the file."""
     by_heading: Mapping[str, str]
-    """Every cell, also those of columns that were not asked for."""
 
     def __getitem__(self, column: str) -> str:
         if not self.cells.get(column):
@@ -43,8 +43,8 @@ class Row:
 
     def number(self, column: str) -> float:
         text = "".join(unicodedata.normalize("NFKC", self[column]).replace("−", "-").split())
-        doubtful = ",." if self.separator == ";" else ","  # Where semicolons divide columns, points divide thousands.
-        if re.fullmatch(rf"-?[1-9]\d{{0,2}}[{doubtful}]\d{{3}}", text):
+        ambiguous = ",." if self.separator == ";" else ","  # Locales that use ";" may write 1.234 for 1234.
+        if re.fullmatch(rf"-?[1-9]\d{{0,2}}[{ambiguous}]\d{{3}}", text):
             raise DataError(f"{self.where}: {text} may have thousands or decimals. Write it as 1234 or as 1.23.")
         if grouped := _GROUPED.fullmatch(text):
             text = text.replace(grouped[1] or grouped[2], "")
@@ -63,7 +63,7 @@ def read_table(path: Path, columns: Columns) -> list[Row]:
 
 
 def parse_table(name: str, content: bytes, required: Columns, optional: Columns) -> list[Row]:
-    """The rows under a header that names every required column. Of two such lines, the one that names more."""
+    """Return the rows under the header, which is the line that names all required columns and the most others."""
     text, headers = _as_text(name, content), []
     try:
         for separator in _SEPARATORS:
@@ -107,15 +107,15 @@ def _cells(row: list[str], places: Mapping[str, int]) -> dict[str, str]:
 
 
 def _find_columns(header: list[str], columns: Columns) -> dict[str, int]:
-    """A column's own key wins over its aliases, and a later alias over an earlier."""
-    places = {_bare(title): place for place, title in enumerate(header)}
+    """Map each column's key to its position. The key wins over its aliases, and a later alias over an earlier."""
+    places = {_normalised(title): place for place, title in enumerate(header)}
     return {
-        key: places[_bare(title)]
+        key: places[_normalised(title)]
         for key, aliases in columns.items()
         for title in (*aliases, key)
-        if _bare(title) in places
+        if _normalised(title) in places
     }
 
 
-def _bare(title: str) -> str:
+def _normalised(title: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", title).casefold())

@@ -1,4 +1,4 @@
-"""Tables that list images. A table wins for those that it lists, and their paths give what it has no column for."""
+"""Applying tables that list images. A table's columns override what the paths say, and paths supply the rest."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -9,8 +9,8 @@ from curvelens.models.errors import DataError
 from curvelens.models.images.sources import readable
 from curvelens.serving.datasets.columns import image_rows, label_column
 from curvelens.serving.datasets.file_names import Split, market_name, read_camera, split_named
-from curvelens.serving.datasets.layout import Place, read_layout, some
-from curvelens.serving.datasets.lookup import Finder, composed, written_path
+from curvelens.serving.datasets.layout import PathInfo, read_layout, some
+from curvelens.serving.datasets.lookup import PathResolver, composed, written_path
 from curvelens.serving.datasets.samples import Dataset, Sample
 from curvelens.serving.datasets.spreadsheets import Row
 
@@ -20,8 +20,8 @@ type _Listing[File] = list[tuple[Row, File | None]]
 def apply_tables[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes], *, people: bool
 ) -> None:
-    """Update what the folders gave. `tables` says of each table whether it was named, or only lay in a folder."""
-    listings = _without_rivals(_listings(found, tables, read), tables, found)
+    """Update `found` in place. `tables` maps each table to whether the user named it, or it only lay in a folder."""
+    listings = _without_conflicts(_listings(found, tables, read), tables, found)
     known, listed = {sample.path: sample for sample in found.samples}, list[Sample[File]]()
     has_classes = _are_classes(found.samples)
     for table, listing in listings.items():
@@ -30,7 +30,7 @@ def apply_tables[File: PurePath](
         column = label_column(readable(Path(table)), rows, people=people, in_class_folders=in_class_folders)
         samples = [
             known[file] if file in known else Sample(file or table.parent / name, name, *place)
-            for (_, file), name, place in zip(listing, names, _places(names, people=people), strict=True)
+            for (_, file), name, place in zip(listing, names, _path_infos(names, people=people), strict=True)
         ]
         if not (in_class_folders or _are_classes(samples)):
             samples = [_without_folder_label(sample, people=people) for sample in samples]
@@ -48,27 +48,29 @@ def apply_tables[File: PurePath](
 def _listings[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes]
 ) -> dict[File, _Listing[File]]:
-    """Give the rows and images of each table that lists images. Any other is a fault only if there is nothing else."""
-    finder = Finder({sample.path: sample.name for sample in found.samples})
+    """Return the rows and images of each table that lists images. Other tables raise only if nothing else is found."""
+    resolver = PathResolver({sample.path: sample.name for sample in found.samples})
     stems = {sample.path.with_suffix("") for sample in found.samples}
     listings, faults = dict[File, _Listing[File]](), dict[File, DataError]()
     for table, named in tables.items():
         if table.suffix.lower() == ".txt" and table.with_suffix("") in stems:
-            continue  # It is one image's caption or boxes.
+            continue  # This is one image's sidecar file, with its caption or boxes.
         try:
-            listings[table] = _listing(table, read(table), finder, named=named)
+            listings[table] = _listing(table, read(table), resolver, named=named)
         except DataError as error:
             faults[table] = error
     if faults and not (listings or found.samples):
         raise next(iter(faults.values()))
-    if strays := [table for table in faults if table.suffix.lower() != ".txt"]:
-        found.notes.append(f"Passed over {_names(strays)}. {faults[strays[0]].message}")
+    if skipped := [table for table in faults if table.suffix.lower() != ".txt"]:
+        found.notes.append(f"Passed over {_names(skipped)}. {faults[skipped[0]].message}")
     return listings
 
 
-def _listing[File: PurePath](table: File, content: bytes, finder: Finder[File], *, named: bool) -> _Listing[File]:
+def _listing[File: PurePath](
+    table: File, content: bytes, resolver: PathResolver[File], *, named: bool
+) -> _Listing[File]:
     name = readable(Path(table))
-    listing = [(row, finder.find(table, row.cells["path"])) for row in image_rows(name, content)]
+    listing = [(row, resolver.find(table, row.cells["path"])) for row in image_rows(name, content)]
     if not (rows_of := Counter(file for _, file in listing if file)):
         raise DataError(f"{name} names no image that exists. Its paths must start from its own folder.")
     if not named and rows_of.total() > 2 * len(rows_of):
@@ -76,23 +78,23 @@ def _listing[File: PurePath](table: File, content: bytes, finder: Finder[File], 
     return listing
 
 
-def _without_rivals[File: PurePath](
+def _without_conflicts[File: PurePath](
     listings: Mapping[File, _Listing[File]], named: Mapping[File, bool], found: Dataset[File]
 ) -> dict[File, _Listing[File]]:
-    """Of tables that list the same images, only those that were named are used."""
+    """Where several tables list the same images, keep only those that the user named."""
     files = {table: {file for _, file in listing if file} for table, listing in listings.items()}
     tables_with = Counter(file for own in files.values() for file in own)
-    rivals = [table for table, own in files.items() if any(tables_with[file] > 1 for file in own)]
-    if unasked := [table for table in rivals if not named[table]]:
-        cause = f"Several tables list the same images: {_names(rivals)}."
-        if unasked == rivals and not _are_classes(found.samples):
+    conflicting = [table for table, own in files.items() if any(tables_with[file] > 1 for file in own)]
+    if unnamed := [table for table in conflicting if not named[table]]:
+        cause = f"Several tables list the same images: {_names(conflicting)}."
+        if unnamed == conflicting and not _are_classes(found.samples):
             raise DataError(f"{cause} Name one.")
-        found.notes.append(f"Passed over {_names(unasked)}. {cause}")
-    return {table: listing for table, listing in listings.items() if table not in unasked}
+        found.notes.append(f"Passed over {_names(unnamed)}. {cause}")
+    return {table: listing for table, listing in listings.items() if table not in unnamed}
 
 
-def _places(names: list[str], *, people: bool) -> list[Place]:
-    """A table whose paths all lead into one part's folder is a data set of its own, with no parts."""
+def _path_infos(names: list[str], *, people: bool) -> list[PathInfo]:
+    """Interpret a table's paths. Splits are kept only if every path has one, and they are not all the same."""
     places = read_layout(names, people=people).places
     splits = {place.split for place in places}
     return places if len(splits) > 1 and None not in splits else [place._replace(split=None) for place in places]
@@ -103,7 +105,7 @@ def _names(tables: Iterable[PurePath]) -> str:
 
 
 def _are_classes[File: PurePath](samples: Iterable[Sample[File]]) -> bool:
-    """Beside a table, a single folder such as `images/` is no class."""
+    """Say whether the samples have several labels. Beside a table, a single folder such as `images/` is no class."""
     return len({sample.label for sample in samples} - {None}) > 1
 
 

@@ -1,4 +1,4 @@
-"""The rows of totals and means that people add at the foot of a table."""
+"""Recognising the rows of totals and means that people add at the foot of a table."""
 
 import re
 from collections.abc import Sequence
@@ -27,11 +27,11 @@ def without_totals(rows: Sequence[Row], key: str) -> list[Row]:
     A row that names a file is no total, even if its label is Total.
     """
 
-    def sums_up(row: Row) -> bool:
+    def is_summary(row: Row) -> bool:
         name = row.cells[key]
         return is_total(name) or bool(_NO_NAME.fullmatch(name) and any(map(is_total, row.by_heading.values())))
 
     kept = list(rows)
-    while kept and sums_up(kept[-1]):
+    while kept and is_summary(kept[-1]):
         kept.pop()
     return kept

@@ -9,6 +9,7 @@ from streamlit.testing.v1 import AppTest
 from streamlit.web.server.server_util import is_url_from_allowed_origins
 
 from curvelens.app import ui
+from curvelens.app.ui import registry
 from curvelens.app.ui.registry import PAGES
 
 SOURCE = "\n".join(
@@ -64,3 +65,14 @@ def test_the_elements_that_styles_and_scripts_select_exist_in_streamlits_front_e
     selected = set(re.findall(r"\bst[A-Z]\w+|\bst-key-", SOURCE))
     assert "stPopoverBody" in selected
     assert [name for name in selected if not re.search(rf"[\"'`]{name}[\"'`$ ]", scripts)] == []
+
+
+def test_a_new_page_needs_one_folder_and_one_line_of_the_registry(tmp_path, monkeypatch):
+    (tmp_path / "toy").mkdir()
+    (tmp_path / "toy" / "page.py").write_text("import streamlit as st\ndef page(): st.header('A toy')")
+    monkeypatch.setattr(ui, "__path__", [*ui.__path__, str(tmp_path)])
+    monkeypatch.setattr(registry, "PAGES", (registry.PageEntry("Toy", None, "toy.page"),))
+    app = AppTest.from_file(str(Path(ui.__file__).with_name("main.py")), default_timeout=60)
+    app.session_state["key accepted"] = True
+    assert not app.run().exception
+    assert [header.value for header in app.header] == ["A toy"]

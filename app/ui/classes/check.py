@@ -16,8 +16,8 @@ def tab(gallery: Gallery) -> None:
     if not review.classes:
         st.info("Teach it a class first.")
         return
-    figures, picture = st.columns((3, 2), gap="large")
-    with figures:
+    metrics, plot = st.columns((3, 2), gap="large")
+    with metrics:
         rows = [
             {
                 "Class": each.label,
@@ -31,15 +31,15 @@ def tab(gallery: Gallery) -> None:
         st.caption(
             f"Each of {review.reviewed:,} examples is left out in turn, and classified by {_METHODS[review.method]}."
         )
-    with picture:
+    with plot:
         disc.show_labels(client().search.disc(name))
     if review.doubts:
         st.subheader("Worth a second look", anchor=False)
     for doubt in review.doubts[page_of(len(review.doubts), _PER_PAGE, f"page of doubts in {name}")]:
-        _doubt(gallery, doubt)
+        _show_suspect(gallery, doubt)
 
 
-def _doubt(gallery: Gallery, doubt: Doubt) -> None:
+def _show_suspect(gallery: Gallery, doubt: Doubt) -> None:
     pictured = [client().items.get(gallery.name, item) for item in filter(None, (doubt.id, doubt.twin))]
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         for item in pictured:

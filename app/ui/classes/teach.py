@@ -3,11 +3,11 @@
 from collections import Counter
 from contextlib import AbstractContextManager
 from functools import partial
-from itertools import batched
 
 import streamlit as st
 
-from curvelens.app.client import NONE_OF_THESE, Caption, ClassReview, Gallery, ImageSource, LabelPaging, label_key
+from curvelens.app.client import NONE_OF_THESE, Caption, ClassReview, Gallery, ImageSource, label_key
+from curvelens.app.splitting import parts
 from curvelens.app.tables import advice
 from curvelens.app.ui.common import action, client, counted, page_of, plain, tell
 from curvelens.app.ui.galleries import items, stored
@@ -16,7 +16,7 @@ from curvelens.app.ui.galleries.labels import editor
 from curvelens.app.ui.widgets.confirmation import Change, Question, confirmed
 from curvelens.app.ui.widgets.uploads import camera, drop_zone
 
-_CARDS_PER_PAGE, _ERASED_AT_ONCE = 6, 5000
+_CARDS_PER_PAGE = 6
 
 
 def tab(gallery: Gallery) -> None:
@@ -29,19 +29,14 @@ def tab(gallery: Gallery) -> None:
         with st.form("naming a class", border=False), st.container(horizontal=True, vertical_alignment="bottom"):
             st.text_input("Name a new class", key="new class")
             st.form_submit_button("Add the class", on_click=_name_class, args=[name, empty])
-        shown = page_of(
-            client().labels.page(name, LabelPaging(limit=1)).total, _CARDS_PER_PAGE, f"page of classes in {name}"
-        )
+        shown = page_of(stored.label_count(name), _CARDS_PER_PAGE, f"page of classes in {name}")
     with loading:
         drop_zone("Or add a folder that holds a folder for each class", "classes", add, folder=True)
         if client().items.attribute_names(name):
             drop_zone("Or a CSV with each class's attributes", "attributes", add)
 
     reviews = {each.label: each for each in client().classes.review(name).classes}
-    sizes = {
-        each.label: each.size
-        for each in client().labels.page(name, LabelPaging(limit=_CARDS_PER_PAGE, offset=shown.start)).labels
-    }
+    sizes = stored.labels(name, _CARDS_PER_PAGE, shown.start)
     for key in [key for key, label in empty.items() if stored.size(name, label)]:
         del empty[key]
     if unlabelled := stored.size(name, None):
@@ -120,7 +115,7 @@ def _erase_unlabelled(gallery: Gallery) -> Change:
     photos = [item.id for item in stored.every_item(stored.gallery(gallery).name, [None])]
     held = f"{counted(len(photos), 'item')} with no label"
     yield Question("Erase the photos in no class?", [f"{held} will be erased from “{gallery.name}”."], "Erase", photos)
-    for some in batched(photos, _ERASED_AT_ONCE, strict=False):
-        client().items.delete(gallery.name, some)
+    for part in parts(photos):
+        client().items.delete(gallery.name, photos[part])
     st.cache_data.clear()
     tell(f"Erased {held}.")

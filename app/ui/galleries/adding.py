@@ -41,9 +41,9 @@ def add_files(gallery: Gallery, files: list[ImageSource], given: Caption, *, peo
         if label_key(label) != label_key(result.label or "")
     ]
     failures_first = sorted(results, key=lambda result: not isinstance(result, Failure))
-    said = [remark for result in failures_first for remark in remarks(result)]
-    said[_MOST_NAMED:] = [f"And {len(said) - _MOST_NAMED:,} more."] * (len(said) > _MOST_NAMED)
-    tell(loading.summary(results, found.notes), *said)
+    lines = [remark for result in failures_first for remark in remarks(result)]
+    lines[_MOST_NAMED:] = [f"And {len(lines) - _MOST_NAMED:,} more."] * (len(lines) > _MOST_NAMED)
+    tell(loading.summary(results, found.notes), *lines)
     return elsewhere
 
 
@@ -65,7 +65,7 @@ def _replace_descriptions(gallery: Gallery, classes: list[Description]) -> Chang
 
 
 def _descriptions_of(gallery: Gallery, classes: list[Description]) -> dict[str, str | None]:
-    """Return the id and label of each stored description that these would replace."""
+    """Return the id and label of each stored attribute description that `classes` would replace."""
     items = stored.every_item(gallery.name, [each.label for each in classes])
     return {item.id: item.label for item in items if item.source == "attributes"}
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import streamlit as st
 
-from curvelens.app.client import Client, Gallery, ImageSource, LabelPaging
+from curvelens.app.client import Client, Gallery, ImageSource
 from curvelens.app.tables import describe_index
 from curvelens.app.ui.common import action, client, counted, plain, tell
 from curvelens.app.ui.galleries import stored
@@ -77,8 +77,7 @@ def _archive(api: Client, name: str) -> io.BytesIO:
 @confirmed
 def _erase(shown: Gallery, noun: str) -> Change:
     gallery = stored.gallery(shown)
-    labels = client().labels.page(gallery.name, LabelPaging(limit=1)).total
-    held = f"{counted(gallery.size, 'item')} and {counted(labels, 'label')}"
+    held = f"{counted(gallery.size, 'item')} and {counted(stored.label_count(gallery.name), 'label')}"
     text = f"The {noun} “{gallery.name}” will be erased, with its {held}."
     yield Question(f"Erase this {noun}?", [text], "Erase", gallery.id)
     client().galleries.delete(gallery.name)

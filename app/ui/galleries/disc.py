@@ -19,7 +19,7 @@ _SIDE = 380
 def show_disc(
     disc: Disc, kind_of: Callable[[Spot], str], colours: Mapping[str, str], *, centre: str | None = None
 ) -> None:
-    """Plot the spots by kind. `colours` has every kind, in the legend's order; grey ones are small and behind."""
+    """Plot each item by its kind. `colours` has every kind, in the legend's order. Grey points go small and behind."""
     spots = [dict(spot) | {"kind": kind_of(spot)} for spot in disc.spots]
     spots += [{"x": 0, "y": 0, "kind": centre, "label": centre, "id": None}] if centre else []
     for spot in spots:
@@ -54,7 +54,7 @@ def show_disc(
 
 
 def show_labels(disc: Disc) -> None:
-    """Plot the spots by label. The commonest labels get a colour each, and the rest are grey."""
+    """Plot each item by its label. The commonest labels get a colour each, and the rest are grey."""
     counts = Counter(sorted(spot.label for spot in disc.spots if spot.label))
     commonest = [label for label, _ in counts.most_common(2 * len(COLOURS))]
     colours, rest = dict(zip(commonest, 2 * COLOURS, strict=False)), "(others)"

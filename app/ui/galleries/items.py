@@ -60,8 +60,8 @@ def picture(gallery: str, item: Item, width: int | None = None) -> None:
 def _caption(item: Item, heading: str) -> None:
     st.markdown("  \n".join(filter(None, (heading, f"**{plain(item.label)}**" if item.label else "*no label*"))))
     camera, time = (item.metadata.get(field) for field in ("camera", "time"))
-    if facts := [f"camera {camera}"] * (camera is not None) + [str(time).replace("T", " ", 1)] * (time is not None):
-        st.caption("  \n".join(map(plain, facts)))
+    if details := [f"camera {camera}"] * (camera is not None) + [str(time).replace("T", " ", 1)] * (time is not None):
+        st.caption("  \n".join(map(plain, details)))
 
 
 @st.cache_data(max_entries=2000, ttl=600, show_spinner=False)
@@ -74,7 +74,7 @@ def thumbnail(gallery: str, item: str) -> bytes | None:
 
 @action
 def relabel(gallery: Gallery, item: str, label: str) -> None:
-    """Give an item another label. If it is its label's only item, that is a merge, and needs confirmation."""
+    """Give an item another label. Moving a label's last item to an existing label is confirmed as a merge."""
     old = client().items.get(gallery.name, item).label
     if old and label.strip() and stored.size(gallery.name, old) == 1 and labels.is_merge(gallery.name, old, label):
         labels.merge(gallery, old, label)

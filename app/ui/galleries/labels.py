@@ -28,7 +28,7 @@ def is_merge(gallery: str, label: str, into: str) -> bool:
 def merge(gallery: Gallery, label: str, into: str) -> Change:
     """Move all of one label's items to another label, after confirmation."""
     moved, kept = _first_item(gallery, label), _first_item(gallery, into)
-    into = kept.items[0].label or into  # A merge would otherwise respell the label that stays.
+    into = kept.items[0].label or into  # Keep the stored spelling of the target label.
     text = (
         f"“{label}” ({counted(moved.total, 'item')}) will be merged into “{into}” ({counted(kept.total, 'item')}), "
         f"in “{gallery.name}”. Nothing will tell them apart afterwards."
@@ -50,16 +50,16 @@ def _rename(gallery: Gallery, label: str, into: str) -> None:
 
 @confirmed
 def _erase(gallery: Gallery, label: str, noun: str) -> Change:
-    held = _first_item(gallery, label)
-    text = f"The {noun} “{label}” will be erased from “{gallery.name}”, with {counted(held.total, 'item')}."
-    yield Question(f"Erase this {noun}?", [text], "Erase", held.items[0].id)
+    found = _first_item(gallery, label)
+    text = f"The {noun} “{label}” will be erased from “{gallery.name}”, with {counted(found.total, 'item')}."
+    yield Question(f"Erase this {noun}?", [text], "Erase", found.items[0].id)
     count = client().labels.delete(gallery.name, label)
     st.cache_data.clear()
     tell(f"Erased “{label}”, with {counted(count, 'item')}.")
 
 
 def _first_item(gallery: Gallery, label: str) -> ItemPage:
-    """Fetch a label's size and oldest item. Labels have no id, so that item tells it from a later namesake."""
-    if not (held := stored.labelled(stored.gallery(gallery).name, label)).total:
+    """Fetch a label's size and oldest item. Labels have no id, so that item detects a label that was recreated."""
+    if not (found := stored.labelled(stored.gallery(gallery).name, label)).total:
         raise CurvelensError(f"“{label}” is no longer in “{gallery.name}”, so nothing was done.")
-    return held
+    return found

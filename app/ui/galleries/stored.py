@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from curvelens.app.client import CurvelensError, Gallery, GallerySettings, Item, ItemPage, ItemPaging
+from curvelens.app.client import CurvelensError, Gallery, GallerySettings, Item, ItemPage, ItemPaging, LabelPaging
 from curvelens.app.ui.common import client
 
 _LONGEST_PAGE, _FIRST = 1000, slice(0, 1)
@@ -31,6 +31,17 @@ def labelled(name: str, label: str | None, shown: slice = _FIRST) -> ItemPage:
 def size(name: str, label: str | None) -> int:
     """Count a label's items."""
     return labelled(name, label).total
+
+
+def labels(name: str, limit: int = _LONGEST_PAGE, offset: int = 0) -> dict[str, int]:
+    """Return some of a gallery's labels in order, each with its number of items."""
+    return {
+        each.label: each.size for each in client().labels.page(name, LabelPaging(limit=limit, offset=offset)).labels
+    }
+
+
+def label_count(name: str) -> int:
+    return client().labels.page(name, LabelPaging(limit=1)).total
 
 
 def every_item(name: str, labels: Sequence[str | None]) -> Iterator[Item]:

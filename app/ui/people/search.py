@@ -5,7 +5,7 @@ from typing import Any
 
 import streamlit as st
 
-from curvelens.app.client import Gallery, Hits, ImageSearch, ImageSource, Preview, Query
+from curvelens.app.client import Gallery, Hits, ImageSearch, ImageSource, Query
 from curvelens.app.tables import hit_table, verdict
 from curvelens.app.ui.common import client, plain, remarks
 from curvelens.app.ui.galleries import disc, items
@@ -24,16 +24,16 @@ def search_with(gallery: str, item: str) -> None:
 
 
 def tab(gallery: Gallery) -> None:
-    asking, answering = st.columns((1, 2), gap="large")
+    inputs, outputs = st.columns((1, 2), gap="large")
     query: Photos | str | None = st.session_state.get(_query_key(gallery.name))
-    with asking:
+    with inputs:
         drop_zone("A photo of the person, or several", "query", partial(_keep_photos, gallery.name))
         crop = _show_photos(query) if isinstance(query, Photos) else None
         if isinstance(query, str):
             st.session_state[_query_key(gallery.name)] = None  # So an erased item's error is shown only once.
             items.picture(gallery.name, client().items.get(gallery.name, query), 96)
             st.session_state[_query_key(gallery.name)] = query
-    with answering:
+    with outputs:
         options = _options(gallery)
         if query is None:
             return
@@ -48,7 +48,7 @@ def tab(gallery: Gallery) -> None:
             if isinstance(result, Hits):
                 _show_hits(gallery, result)
     if isinstance(found := results[0], Hits) and found.hits:
-        with asking:
+        with inputs:
             _show_disc(found)
 
 
@@ -61,7 +61,7 @@ def _keep_photos(gallery: str, images: list[ImageSource]) -> None:
 
 
 def _show_photos(photos: Photos) -> list[float] | None:
-    shown = [preview.data_url for preview in photos.previews if isinstance(preview, Preview)]
+    shown = list(filter(None, photos.previews))
     if len(photos.images) == len(shown) == 1:
         box = crop_box(shown[0], f"crop-{photos.key}")
         st.caption("If the photo shows more than the person, drag a box from head to foot.")

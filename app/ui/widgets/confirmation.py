@@ -14,7 +14,7 @@ _PENDING = "pending question"
 
 @dataclass(frozen=True)
 class Question:
-    """The dialog's text for an irreversible change. `target` is an id, or whatever tells the target from a namesake."""
+    """The dialog's text for an irreversible change. `target` identifies the object, since its name may be reused."""
 
     title: str
     paragraphs: list[str]

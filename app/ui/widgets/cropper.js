@@ -1,4 +1,4 @@
-// Dragging draws a box, and a click clears it. The box is [left, top, right, bottom], as shares of the photo.
+// Dragging draws a box, and a click clears it. The box is [left, top, right, bottom], as fractions of the photo.
 const SMALLEST = 0.01;
 
 export default function ({ data, parentElement, setStateValue }) {
@@ -9,14 +9,14 @@ export default function ({ data, parentElement, setStateValue }) {
   const show = (corners) => {
     box.hidden = !corners;
     if (corners) {
-      const [left, top, right, bottom] = corners.map((share) => 100 * share);
+      const [left, top, right, bottom] = corners.map((fraction) => 100 * fraction);
       box.style.inset = `${top}% ${100 - right}% ${100 - bottom}% ${left}%`;
     }
   };
   const place = (event) => {
     const { left, top, width, height } = frame.getBoundingClientRect();
-    const shares = [(event.clientX - left) / width, (event.clientY - top) / height];
-    return shares.map((share) => Math.min(1, Math.max(0, share)));
+    const fractions = [(event.clientX - left) / width, (event.clientY - top) / height];
+    return fractions.map((fraction) => Math.min(1, Math.max(0, fraction)));
   };
   const between = ([x, y], [u, v]) =>
     Math.min(Math.abs(x - u), Math.abs(y - v)) < SMALLEST

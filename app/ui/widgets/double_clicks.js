@@ -12,13 +12,13 @@ export default function () {
   dataset.doubleClicks = "guarded";
 
   let aimedAt = null; // What the first click hit.
-  let release = null; // The last click's end, until the pointer leaves its place.
+  let release = null; // The last pointerup event, kept until the pointer moves away.
   let swallowing = false;
 
   const isNear = (event) =>
     Math.hypot(event.clientX - release.clientX, event.clientY - release.clientY) <=
     (REACH_PX[event.pointerType] ?? REACH_PX.other);
-  // Words are still selected, and steppers and calendars still step.
+  // A second click on the same text, stepper or calendar arrow is allowed.
   const mayRepeat = ({ target }) => {
     const control = target.closest("button") ?? target;
     return control.contains(aimedAt) && !control.closest(BUTTONS);

@@ -20,8 +20,8 @@ class EditForm:
     shown: Mapping[str, Any]
 
     def key(self, field: str) -> str:
-        # A widget keeps its value for as long as its key. So when someone else changes the stored value, the widget
-        # is replaced, and its old value cannot be taken for an edit.
+        # The key includes the stored value. If someone else changes that value, Streamlit makes a new widget, so the
+        # stale value is not mistaken for an edit.
         return f"{self.name} {field} {self.shown[field]!r}"
 
     def submit_button(self, label: str, save: Callable[[dict[str, Any]], object]) -> None:

@@ -9,7 +9,7 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 from streamlit.typing import UploadedFile
 
-from curvelens.app.client import ImageSource
+from curvelens.app.client import ImageSource, Preview
 from curvelens.app.ui.common import action, client
 
 type OnImages = Callable[[list[ImageSource]], object]
@@ -18,10 +18,12 @@ _OPEN_CAMERA = "the open camera"
 
 
 class Photos:
-    """Uploaded images that a page keeps between reruns, with their previews and a unique `key` for widgets."""
+    """Uploaded images that a page keeps between reruns. A preview is a data URL, or None for an unreadable image."""
 
     def __init__(self, images: list[ImageSource], preview_side: int = 160) -> None:
-        self.images, self.previews, self.key = images, client().previews(images, preview_side), uuid4().hex
+        self.images, self.key = images, uuid4().hex
+        answers = client().previews(images, preview_side)
+        self.previews = [each.data_url if isinstance(each, Preview) else None for each in answers]
 
 
 def drop_zone(label: str, name: str, on_drop: OnImages, *, folder: bool = False) -> None:
@@ -66,7 +68,7 @@ def _once(name: str, consume: Callable[[Any], None]) -> dict[str, Any]:
 
 
 def _release(files: list[UploadedFile]) -> None:
-    """Free uploads that Streamlit would hold until the tab closes, gigabytes in a day. It has no public way to."""
+    """Free the uploads through a private API. Streamlit would hold them, gigabytes in a day, until the tab closes."""
     if (context := get_script_run_ctx()) and hasattr(context.uploaded_file_mgr, "remove_file"):
         for file in files:
             context.uploaded_file_mgr.remove_file(context.session_id, file.file_id)

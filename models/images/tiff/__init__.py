@@ -1,1 +1,1 @@
-"""TIFF files, as cameras, scanners and microscope software write them. Importing tifffile takes a while."""
+"""Reading the TIFFs of cameras, scanners and microscopes. It is imported lazily, since tifffile loads slowly."""

@@ -1,4 +1,4 @@
-"""What OME and ImageJ metadata say about a TIFF's channels."""
+"""Reading the names and colours of a TIFF's channels from OME and ImageJ metadata."""
 
 import math
 import re
@@ -9,16 +9,16 @@ from xml.etree import ElementTree
 from tifffile import TiffFile, TiffPageSeries
 
 Tint = tuple[float, float, float]
-"""A channel's share in red, green and blue."""
+"""A channel's display colour, as weights from 0 to 1 for red, green and blue."""
 
 PRIMARIES: tuple[Tint, ...] = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
 _NAMED = dict(zip(("red", "green", "blue", "r", "g", "b"), 2 * PRIMARIES, strict=True))
 
 
 def channel_tints(tiff: TiffFile, series: TiffPageSeries, count: int) -> list[Tint | None]:
-    """Give each channel's colour, or None for one that is grey or has none.
+    """Return each channel's colour, or None for one that is grey or has none.
 
-    Names come first if they name all three primaries, since software deals out display colours by position.
+    Channel names win if they name all three primaries, since software assigns display colours by position.
     """
     names, colours = _ome_channels(tiff, series) if series.kind == "ome" else _imagej_channels(tiff)
     padding = [None] * count
@@ -28,7 +28,7 @@ def channel_tints(tiff: TiffFile, series: TiffPageSeries, count: int) -> list[Ti
 
 
 def named_tint(name: object) -> Tint | None:
-    """Give the primary that a name such as `Red`, `R` or `TL green` stands for."""
+    """Return the primary that a name such as `Red`, `R` or `TL green` stands for."""
     words = re.findall(r"[a-z]+", str(name).lower())
     tints = {_NAMED[word] for word in words if word in _NAMED}
     return tints.pop() if len(tints) == 1 else None

@@ -1,4 +1,4 @@
-"""The stored planes of a TIFF, and their samples."""
+"""Listing a TIFF's stored planes, and reading their samples within the size limits."""
 
 import io
 import math
@@ -26,14 +26,14 @@ class Plane:
 
     @property
     def tags(self) -> TiffPage:
-        """The directory that describes it."""
+        """The image file directory (IFD) that describes this plane."""
         if not _is_read_whole(self.series) and (page := self.series[self._directory]) and page.keyframe:
             return page.keyframe
         return self.series.keyframe
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        """Its height, width and samples for each pixel."""
+        """The plane's height, width and samples per pixel."""
         if _has_a_page_for_each_row(self.series):
             height, width, samples = self.series.shape[-3:]
             return height, width, samples
@@ -41,13 +41,13 @@ class Plane:
         return height, width, separate * contiguous
 
     def check_size(self) -> None:
-        """Refuse it if reading it would take more memory than the largest allowed image does."""
+        """Raise if reading this plane would take more memory than the largest allowed image does."""
         held = self.series.size if _is_read_whole(self.series) else self.tags.size
         if math.prod(self.shape[:2]) > MAX_PIXELS or max(held, math.prod(self.tags.chunks)) > _MOST_SAMPLES:
             raise too_many_pixels()
 
     def read(self) -> NDArray[Any]:
-        """Read its samples, in its `shape`."""
+        """Read the plane's samples as an array of its `shape`."""
         self.check_size()
         if _is_read_whole(self.series):
             stack = self.series.asarray(maxworkers=1)
@@ -69,15 +69,15 @@ class Plane:
 
 
 def open_tiff(data: bytes) -> TiffFile:
-    """Open it so that no other file is ever looked for, whatever its metadata names."""
-    # A uniform series would be guessed from a few pages, and give all the first one's palette and orientation.
+    """Open a TIFF without ever looking for the companion files that its metadata may name."""
+    # tifffile guesses `is_uniform` from a few pages, and then gives all the first one's palette and orientation.
     return TiffFile(io.BytesIO(data), _multifile=False, is_mmstack=False, is_ndtiff=False, is_uniform=False)
 
 
 def main_series(tiff: TiffFile) -> list[TiffPageSeries]:
     """List the series, without thumbnails, masks, slide labels and the lower levels of pyramids."""
     _check_planes(len(tiff.pages))
-    _check_planes(metadata.declared_planes(tiff))  # tifffile makes room for them all.
+    _check_planes(metadata.declared_planes(tiff))  # tifffile allocates for every declared plane.
     every = list(tiff.series)
     main = [series for series in every if not _is_side_image(series)] or [every[0]]
     _check_planes(sum(math.prod(outer_axes(series)[1]) for series in main))
@@ -85,7 +85,7 @@ def main_series(tiff: TiffFile) -> list[TiffPageSeries]:
 
 
 def outer_axes(series: TiffPageSeries) -> tuple[str, tuple[int, ...]]:
-    """Give the codes and lengths of the axes along which a series has more than one plane."""
+    """Return the codes and lengths of the axes along which a series has more than one plane."""
     remaining = series.size // math.prod(Plane(series, 0).shape)
     axes, lengths = "", list[int]()
     for axis, length in zip(series.axes, series.shape, strict=True):
@@ -95,7 +95,7 @@ def outer_axes(series: TiffPageSeries) -> tuple[str, tuple[int, ...]]:
 
 
 def is_cut_off(tiff: TiffFile) -> bool:
-    """Say whether the file ends before its last directory, or amid the planes that ImageJ puts behind its only one."""
+    """Say whether the file ends before its last directory, or within the planes that follow ImageJ's single one."""
     first, size = tiff.pages.first, tiff.filehandle.size
     if tiff.imagej_metadata and len(tiff.pages) == 1 and first.is_contiguous and first.offset < first.dataoffsets[0]:
         declared = tiff.imagej_metadata.get("images", 1) * first.nbytes // first.shaped[0]
@@ -121,6 +121,6 @@ def _is_read_whole(series: TiffPageSeries) -> bool:
 
 
 def _has_a_page_for_each_row(series: TiffPageSeries) -> bool:
-    """An RGB array that is saved as grey becomes a stack of pages that are three pixels wide."""
+    """Detect an RGB array that was saved as grey, and so became a stack of pages that are three pixels wide."""
     page = series.keyframe
     return series.kind == "shaped" and series.ndim > 2 and page.ndim == 2 and series.shape[-1] == page.imagewidth == 3

@@ -1,4 +1,4 @@
-"""A TIFF's pictures as 8-bit images."""
+"""Decoding a TIFF's pages to 8-bit images."""
 
 import io
 import logging
@@ -14,18 +14,18 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPage
 from curvelens.models.errors import ImageError
 from curvelens.models.images.depth import to_eight_bits
 from curvelens.models.images.limits import MAX_PIXELS, no_such_page, too_many_pixels
-from curvelens.models.images.tiff.layout import Page, find_pages
+from curvelens.models.images.tiff.layout import PagePlanes, find_pages
 from curvelens.models.images.tiff.metadata import PRIMARIES, Tint
 from curvelens.models.images.tiff.planes import Plane, main_series, open_tiff
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 
-logging.getLogger("tifffile").disabled = True  # Odd metadata is tolerated, and damage is an error here.
+logging.getLogger("tifffile").disabled = True  # Odd metadata is tolerated, and damage raises.
 
 
 def count_pages(data: bytes) -> int:
-    """Count the pictures. Pixels are read only where nothing else tells three grey pictures from one's channels."""
+    """Count the pages. Pixels are read only if metadata cannot tell three grey pages from three channels."""
     with open_tiff(data) as tiff:
         return len(find_pages(tiff))
 
@@ -37,7 +37,7 @@ def count_pixels(data: bytes) -> int:
 
 
 def read_page(data: bytes, page: int) -> tuple[Image.Image, object, int]:
-    """Give one picture, the EXIF orientation that is still to be applied to it, and the number of pictures."""
+    """Return one picture, the EXIF orientation that is still to be applied to it, and the number of pictures."""
     with open_tiff(data) as tiff:
         pages = find_pages(tiff)
         if not 0 <= page < len(pages):
@@ -54,7 +54,7 @@ def read_page(data: bytes, page: int) -> tuple[Image.Image, object, int]:
         return image, tags.tags.valueof("Orientation"), len(pages)
 
 
-def _composite(page: Page) -> Image.Image:
+def _composite(page: PagePlanes) -> Image.Image:
     if np.prod(page.planes[0].shape) * len(page.planes) > len(PRIMARIES) * MAX_PIXELS:
         raise too_many_pixels()
     channels = np.concatenate([plane.read() for plane in page.planes], axis=2)
@@ -96,7 +96,7 @@ def _colours(samples: NDArray[Any], tags: TiffPage) -> Image.Image:
     if photometric == PHOTOMETRIC.YCBCR and tags.bitspersample == 8:
         return Image.frombytes("YCbCr", size, samples[..., :3].tobytes())
     if photometric == PHOTOMETRIC.SEPARATED:
-        inks = samples[..., :4] >> (tags.bitspersample - 8)  # Little ink is a light picture, not a shallow sensor.
+        inks = samples[..., :4] >> (tags.bitspersample - 8)  # Low CMYK values mean light, so never stretch them.
         image = Image.frombytes("CMYK", size, inks.astype(np.uint8).tobytes())
         image.info["icc_profile"] = tags.iccprofile
         return image
@@ -110,7 +110,7 @@ def _scaled(samples: NDArray[Any], tags: TiffPage, *, hot_pixels: bool = True) -
 
 
 def _read_by_libtiff(data: bytes, tags: TiffPage) -> Image.Image:
-    """Read what tifffile leaves unconverted, such as subsampled YCbCr, Lab and old-style JPEG. It comes upright."""
+    """Decode with Pillow, upright, what tifffile cannot convert: subsampled YCbCr, Lab and old-style JPEG."""
     file = Image.open(io.BytesIO(data), formats=("TIFF",))
     (directory,) = tags.treeindex
     file.seek(directory)

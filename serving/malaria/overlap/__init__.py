@@ -1,1 +1,1 @@
-"""Photos that show some of the same cells: registering them, and counting each cell once."""
+"""Registering photos that show some of the same cells, so that each cell is counted once."""

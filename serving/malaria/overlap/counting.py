@@ -1,4 +1,4 @@
-"""Counting each cell once where the photos of a slide overlap, and losing no flag or decision by it."""
+"""Counting each cell once where the photos of a slide overlap, while keeping every flag and review decision."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,15 +10,15 @@ from curvelens.serving.malaria.overlap.linking import Links, link
 from curvelens.serving.malaria.results import Cell, CellPlace, Decision, FieldReading
 from curvelens.serving.results import Notice
 
-_WHOLE = 0.97
-"""A photo with this share of its cells in the area of better ones adds nothing. Its other finds are mostly noise."""
-_MOSTLY = 0.75
+# A photo with this share of its cells inside better photos is not counted: its other detections are mostly noise.
+_REDUNDANT_SHARE = 0.97  # This is a judgement.
+_REPEATED_SHARE = 0.75  # From this share of cells, the warning is `repeated` and not `overlapping`. A judgement too.
+# If the views of a cell have different decisions, the first of these wins, so a confirmed parasite is never dropped.
 _PRECEDENCE: tuple[Decision, ...] = ("gametocyte", "infected", "healthy", "not_a_cell")
-"""Where the views of a cell were decided differently, a confirmed parasite is never dropped."""
 
 
 def views_of(fields: Sequence[FieldReading], field: int, place: int) -> list[CellPlace]:
-    """A cell in each photo that shows it."""
+    """List every view of one cell, that is, its detection in each photo that shows it."""
     numbers = link(fields).cells
     return [
         CellPlace(other, index, fields[other].cells[index])
@@ -30,8 +30,8 @@ def views_of(fields: Sequence[FieldReading], field: int, place: int) -> list[Cel
 def count_once(fields: Sequence[FieldReading]) -> set[tuple[int, int]]:
     """Set `counted` on fields and cells, share decisions among the views of a cell, and warn of overlaps.
 
-    A cell counts in the best photo that flagged it, or else in the best that shows it. Gives the field and place of
-    each flag that a better photo does not bear out.
+    A cell counts in the best photo that flagged it, or else in the best that shows it. The best has the fewest faults.
+    Return the field and cell index of each flag that a better photo does not confirm.
     """
     if len(fields) < 2 or not (links := link(fields)).matches:
         return set()
@@ -73,7 +73,7 @@ def _mark_overlaps(fields: Sequence[FieldReading], links: Links, ranks: dict[int
         # Copies of one photo may be linked only by way of each other.
         others = better[at] or [(next(other for other in ranks if _share_cells(links, at, other)), shared)]
         other = fields[max(others, key=lambda each: (each[1].sum(), -ranks[each[0]]))[0]]
-        field.counted = bool(np.any([shared, *(covered for _, covered in others)], axis=0).mean() < _WHOLE)
+        field.counted = bool(np.any([shared, *(covered for _, covered in others)], axis=0).mean() < _REDUNDANT_SHARE)
         field.warnings.append(_notice(field, other.name, int(shared.sum())))
 
 
@@ -86,6 +86,6 @@ def _notice(field: FieldReading, other: str, shared: int) -> Notice:
         message = f"This field repeats {other} and is not counted again, but for its flags. Move to a new field."
         return Notice(code="repeated", message=message)
     message = f"This field overlaps {other}. Of its {len(field.cells):,} cells, {shared:,} are not counted again."
-    if shared >= _MOSTLY * len(field.cells):
+    if shared >= _REPEATED_SHARE * len(field.cells):
         return Notice(code="repeated", message=f"{message} Move further between photos.")
     return Notice(code="overlapping", message=message)

@@ -1,6 +1,6 @@
-"""Point-pattern registration: which cells of two photos are the same cells.
+"""Point-pattern registration, which finds the cells that two photos have in common.
 
-The pattern that cells make survives shifting, turning, mirroring, resizing and recompressing, and a kept slide has it
+The pattern that cells make survives translation, rotation, mirroring, scaling and recompression. A stored slide has it
 without decoding a photo. Points are complex numbers, in cell diameters.
 """
 
@@ -13,25 +13,20 @@ import scipy
 from numpy.typing import NDArray
 
 type Points = NDArray[np.complex128]
-type Places = NDArray[np.intp]
+type Indices = NDArray[np.intp]
 
-SEED = 5
-"""A match starts from one cell and its four nearest neighbours."""
-
+# These are judgements, checked together on real fields (see `linking`). Distances are in cell diameters.
+SEED = 5  # A match starts from one cell and its four nearest neighbours.
 _NEIGHBOURHOOD = 12
-_CLOSE = 0.2
-"""How far apart two photos usually put one cell, at most."""
-_SAME_CELL = 0.4
-"""Less than half the distance between two cells that touch."""
-_MATCHED_SHARE = 0.5
-"""Of the cells in the common area. Real overlaps of sharp photos match 85% or more."""
-_CHANCE = 1e-13
-"""A slide of 1,000 photos offers about 10¹¹ ways to lay one cell and its neighbour on another pair."""
+_CLOSE = 0.2  # Two photos usually place one cell within this distance.
+_SAME_CELL = 0.4  # This is less than half the distance between two cells that touch.
+_MATCHED_SHARE = 0.5  # Of the cells in the common area. Real overlaps of sharp photos match 85% or more.
+_MAX_P_VALUE = 1e-13  # A slide of 1,000 photos offers about 10¹¹ ways to align one pair of cells with another.
 
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
-    """The centres of one field's cells. It has `SEED` or more."""
+    """The centres of one field's cells. There are at least `SEED` of them."""
 
     points: Points
 
@@ -40,56 +35,56 @@ class Pattern:
         return scipy.spatial.KDTree(_pairs(self.points))
 
     @cached_property
-    def neighbours(self) -> Places:
+    def neighbours(self) -> Indices:
         """For each cell, itself and then the others by distance. A small field repeats its farthest."""
         ranks = np.minimum(np.arange(1, _NEIGHBOURHOOD + 1), len(self.points))
         return np.asarray(self.tree.query(self.tree.data, k=ranks.tolist())[1])
 
     @cached_property
     def surroundings(self) -> Points:
-        """Each cell's neighbours, in a frame that no shift, turn, mirroring or resizing of the photo changes."""
+        """Each cell's neighbours, in a frame that is invariant to translation, rotation, mirroring and scale."""
         offsets = self.points[self.neighbours[:, 1:]] - self.points[:, None]
         framed = offsets / (offsets[:, [SEED - 2]] + 1e-9)
         return np.where(framed[:, :1].imag < 0, framed.conj(), framed)
 
     @property
     def descriptors(self) -> NDArray[np.float64]:
-        """Geometric hashes: where the three nearest neighbours lie, with the fourth at 1."""
+        """Each cell's geometric hash: the positions of its three nearest neighbours, with the fourth at 1."""
         return np.ascontiguousarray(self.surroundings[:, : SEED - 2]).view(np.float64)
 
     @cached_property
     def _hull(self) -> NDArray[np.float64]:
-        # Joggled, since cells in one line have no hull.
+        # QJ perturbs the points slightly, since collinear points have no hull.
         return np.asarray(scipy.spatial.ConvexHull(self.tree.data, qhull_options="QJ").equations)
 
     def covers(self, points: Points) -> NDArray[np.bool]:
-        """Which of the points lie in the area where this field has cells."""
+        """Say for each point whether it lies within the convex hull of this field's cells, or just outside."""
         return np.asarray((_pairs(points) @ self._hull[:, :2].T + self._hull[:, 2]).max(axis=1) <= _SAME_CELL)
 
 
 @dataclass(frozen=True)
-class Match:
+class Correspondence:
     """The cell `first[i]` of one field is the cell `second[i]` of another."""
 
-    first: Places
-    second: Places
+    first: Indices
+    second: Indices
     first_covered: NDArray[np.bool]
     """Which cells of the first field lie in the second's area, matched or not."""
     second_covered: NDArray[np.bool]
 
 
-def agreement(surroundings: Points, others: Points) -> Places:
-    """For pairs of cells with alike descriptors, how many of their farther neighbours coincide too."""
+def agreement(surroundings: Points, others: Points) -> Indices:
+    """Count, for pairs of cells with similar descriptors, how many of their farther neighbours coincide too."""
     gaps = np.abs(surroundings[:, SEED - 1 :, None] - others[:, None, SEED - 2 :])
     return np.asarray((gaps.min(axis=2) < _CLOSE / 2).sum(axis=1))
 
 
-def register(first: Pattern, second: Pattern, cell: int, twin: int) -> Match | None:
-    """Grow a match outwards from one cell of each field. Gives None unless chance cannot explain it."""
-    here, there = first.neighbours[cell, :SEED], second.neighbours[twin, :SEED]
+def register(first: Pattern, second: Pattern, cell: int, other_cell: int) -> Correspondence | None:
+    """Grow a match from one cell of each field by iterative closest points. Return None if it is not significant."""
+    here, there = first.neighbours[cell, :SEED], second.neighbours[other_cell, :SEED]
     distance, reach = np.abs(first.points - first.points[cell]), 3.0
     while True:
-        moved = _moved(first.points, first.points[here], second.points[there])
+        moved = _transformed(first.points, first.points[here], second.points[there])
         gaps, nearest = second.tree.query(_pairs(moved))
         if reach > 4 * distance.max():  # The fit to the whole field has been refined once.
             break
@@ -102,13 +97,15 @@ def register(first: Pattern, second: Pattern, cell: int, twin: int) -> Match | N
     by_gap = np.argsort(gaps)[: np.sum(gaps < _SAME_CELL)]
     here = by_gap[np.unique(nearest[by_gap], return_index=True)[1]]
     there, covered = nearest[here], second.covers(moved)
-    if len(here) < SEED or _chance(gaps[here], int(covered.sum()), second) > _CHANCE:
+    if len(here) < SEED or _p_value(gaps[here], int(covered.sum()), second) > _MAX_P_VALUE:
         return None
-    return Match(here, there, covered, first.covers(_moved(second.points, second.points[there], first.points[here])))
+    return Correspondence(
+        here, there, covered, first.covers(_transformed(second.points, second.points[there], first.points[here]))
+    )
 
 
-def _moved(points: Points, sources: Points, targets: Points) -> Points:
-    """The points under the least-squares map from `sources` to `targets`.
+def _transformed(points: Points, sources: Points, targets: Points) -> Points:
+    """Transform the points by the least-squares map from `sources` to `targets`.
 
     A few pairs fix a similarity, mirrored or not. Many also fix a quadratic, for an eyepiece's distortion.
     """
@@ -125,10 +122,10 @@ def _moved(points: Points, sources: Points, targets: Points) -> Points:
     return min(fit(((0, 0), (1, 0))), fit(((0, 0), (0, 1))), key=lambda each: each[0])[1]
 
 
-def _chance(gaps: NDArray[np.float64], tries: int, field: Pattern) -> float:
-    """How often points thrown on the field would land so near its cells: a binomial tail, at the best tolerance.
+def _p_value(gaps: NDArray[np.float64], tries: int, field: Pattern) -> float:
+    """Return the chance that random points land this near the field's cells: a binomial tail, at the best tolerance.
 
-    Two points are spent on fixing the map.
+    The two closest points are left out, since two pairs are needed to fit the transform.
     """
     fifth = np.abs(field.points[field.neighbours[:, SEED - 1]] - field.points)
     density = (SEED - 1) / (math.pi * np.median(fifth) ** 2 + 1e-9)

@@ -1,1 +1,1 @@
-"""Blood that the project draws itself: to vary training data, and for the example slide."""
+"""Synthetic blood smears, for augmentation and the example slide. All sizes and colours here are judgements."""

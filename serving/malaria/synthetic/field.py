@@ -1,4 +1,4 @@
-"""A wholly synthetic field of a thin smear."""
+"""Drawing a wholly synthetic field of a thin smear."""
 
 from dataclasses import dataclass
 
@@ -20,8 +20,7 @@ _Y, _X = np.mgrid[-40:40, -40:40] + 0.5
 @dataclass(frozen=True)
 class DrawnField:
     pixels: Pixels
-    circles: Circles
-    """The infected cells come first."""
+    circles: Circles  # The infected cells come first.
 
 
 def draw_field(rng: Generator, *, infected: int = 0, width: int = 1200, height: int = 900) -> DrawnField:
@@ -40,7 +39,7 @@ def draw_field(rng: Generator, *, infected: int = 0, width: int = 1200, height: 
 
 
 def scatter(candidates: NDArray[np.float64], closest: float) -> NDArray[np.float64]:
-    """Each candidate that keeps its distance from those chosen before it."""
+    """Sample a Poisson disc by dart throwing: keep each candidate at least `closest` from those kept before it."""
     centres = candidates[:1]
     for candidate in candidates[1:]:
         if np.hypot(*(centres - candidate).T).min() >= closest:
@@ -49,13 +48,13 @@ def scatter(candidates: NDArray[np.float64], closest: float) -> NDArray[np.float
 
 
 def gaps(places: NDArray[np.float64], centres: NDArray[np.float64], clearance: float) -> NDArray[np.float64]:
-    """The places that lie clear of every centre."""
+    """Return the places that are farther than `clearance` from every centre."""
     clear: NDArray[np.bool_] = np.linalg.norm(places[:, None] - centres, axis=2).min(axis=1) > clearance
     return places[clear]
 
 
 def _red_cell(diameter: float, rng: Generator) -> stamps.Stamp:
-    """A nearly round disc, pale in the middle where the cell is thin."""
+    """Draw a nearly round disc, pale in the middle where the cell is thin."""
     angle = np.arctan2(_Y, _X)
     outline = 1 + sum(rng.uniform(0, 0.1) / lobes * np.cos(lobes * angle + rng.uniform(0, 6)) for lobes in (2, 3, 5))
     reach = np.hypot(_X, _Y) / (diameter / 2 * outline)

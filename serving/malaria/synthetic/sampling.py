@@ -1,4 +1,4 @@
-"""Random sizes and strengths."""
+"""Log-uniform sampling, for random sizes and strengths."""
 
 from numpy.random import Generator
 

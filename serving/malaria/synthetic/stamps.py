@@ -1,6 +1,6 @@
-"""Things that lie on cells, as patches of optical density: parasites, platelets and debris.
+"""Drawing parasites, platelets and debris as stamps, which are small patches of optical density.
 
-Densities add where light passes through two things, so a stamp looks right on a cell of any stain.
+Densities add (the Beer–Lambert law), so a stamp looks right on a cell of any stain.
 """
 
 from collections.abc import Sequence
@@ -40,23 +40,24 @@ def press(image: Pixels, stamp: Stamp, x: float, y: float) -> None:
 
 
 def vary(stamp: Stamp, rng: Generator) -> Stamp:
-    """Turned, resized, and stained a little otherwise."""
+    """Return the stamp with a random rotation, scale and stain colour."""
     matrix = cv2.getRotationMatrix2D(((SIDE - 1) / 2,) * 2, rng.uniform(0, 360), log_uniform(rng, 0.65, 1.05))
     tint = log_uniform(rng, 0.75, 1.15) * np.exp(rng.normal(0, 0.12, 3))
     return np.asarray(cv2.warpAffine(stamp, matrix, (SIDE, SIDE)) * tint, np.float32)
 
 
 def lift(density: Stamp) -> Stamp:
-    """The darkest mark in a cell's density, without the cell's own shading around it."""
+    """Cut the darkest mark out of a real cell's optical density as a stamp, without the cell's own shading."""
     green = cv2.GaussianBlur(density[..., 1], (0, 0), 1)
-    _, darkest, _, centre = cv2.minMaxLoc(green)
+    _, darkest, _, (x, y) = cv2.minMaxLoc(green)
     window = cv2.dilate((green > 0.2 * darkest).astype(np.float32), np.ones((5, 5), np.uint8))
     marked = density * cv2.GaussianBlur(window, (0, 0), 1.5)[..., None]
-    return _around(marked, centre)
+    padded = np.pad(marked, ((SIDE // 2,) * 2, (SIDE // 2,) * 2, (0, 0)))
+    return np.asarray(padded[y : y + SIDE, x : x + SIDE] * _FADE, np.float32)
 
 
 def ring(rng: Generator) -> Stamp:
-    """A ring form: one or two dots of chromatin on a loop of cytoplasm around a pale vacuole."""
+    """Draw a ring form: one or two dots of chromatin on a loop of cytoplasm around a pale vacuole."""
     radius, turn = rng.uniform(4, 9), rng.uniform(0, 2 * np.pi)
     angle = np.arctan2(_Y, _X) - turn
     wobble = 1 + rng.uniform(0, 0.25) * np.cos(2 * angle + rng.uniform(0, 6)) + rng.uniform(0, 0.1) * np.cos(3 * angle)
@@ -73,7 +74,7 @@ def ring(rng: Generator) -> Stamp:
 
 
 def grown_parasite(rng: Generator) -> Stamp:
-    """A trophozoite, schizont or gametocyte: ragged cytoplasm with chromatin and grains of brown pigment."""
+    """Draw a trophozoite, schizont or gametocyte: ragged cytoplasm with chromatin and grains of brown pigment."""
     radius = rng.uniform(8.5, 15)
     outline = 1 - np.hypot(_X * rng.uniform(1, 1.6), _Y) / radius + rng.uniform(0.05, 0.35) * _grain(rng, 2)
     body = (3 * outline).clip(0, 1) * (1 + 0.3 * _grain(rng, 1)).clip(0)
@@ -89,7 +90,7 @@ def grown_parasite(rng: Generator) -> Stamp:
 
 
 def platelet(rng: Generator) -> Stamp:
-    """A grainy purple body a quarter of a cell wide, often in a pale halo where it presses on a cell."""
+    """Draw a platelet: a grainy purple body a quarter of a cell wide, often in a pale halo where it dents a cell."""
     radius = rng.uniform(4, 8.5)
     distance = np.hypot(_X * rng.uniform(0.75, 1.25), _Y) / radius + 0.12 * _grain(rng, 2)
     body = ((1 - distance) / rng.uniform(0.25, 0.8)).clip(0, 1) * (1 + rng.uniform(0.05, 0.35) * _grain(rng, 0.9))
@@ -99,7 +100,7 @@ def platelet(rng: Generator) -> Stamp:
 
 
 def deposit(rng: Generator) -> Stamp:
-    """A speck, a rod or a few grains of stain. It has nearly chromatin's colour, but no cytoplasm."""
+    """Draw a speck, a rod or a few grains of stain. It has nearly chromatin's colour, but no cytoplasm."""
     shape = np.zeros((SIDE, SIDE), np.float32)
     for start in rng.normal(0, 3.5, (rng.choice([1, 1, 2, 3]), 2)):
         heading = rng.uniform(0, 2 * np.pi) + rng.normal(0, 0.3, rng.choice([1, 2, 3, 4, 6, 9])).cumsum()
@@ -112,7 +113,7 @@ def deposit(rng: Generator) -> Stamp:
 
 
 def debris(rng: Generator) -> Stamp:
-    """Dirt: specks, a scatter of grains, a streak, dust out of focus, or a refractile bubble."""
+    """Draw dirt: specks, a scatter of grains, a streak, dust out of focus, or a refractile bubble."""
     kind = rng.integers(6)
     shape = np.zeros((SIDE, SIDE), np.float32)
     if kind <= 1:
@@ -137,7 +138,7 @@ def debris(rng: Generator) -> Stamp:
 
 
 def white_cell(rng: Generator) -> Stamp:
-    """A leukocyte: one to four dark lobes in pale, grainy cytoplasm."""
+    """Draw a leukocyte: one to four dark lobes in pale, grainy cytoplasm."""
     body = _blob(0, 0, rng.uniform(11, 14))
     lobes = int(rng.integers(1, 5))
     centres = rng.normal(0, 1.2 * lobes, (lobes, 2))
@@ -147,19 +148,13 @@ def white_cell(rng: Generator) -> Stamp:
     return np.asarray(cv2.resize(stamp, (3 * SIDE, 3 * SIDE)), np.float32)
 
 
-def _around(density: Stamp, centre: cv2.typing.Point) -> Stamp:
-    x, y = centre
-    padded = np.pad(density, ((SIDE // 2,) * 2, (SIDE // 2,) * 2, (0, 0)))
-    return np.asarray(padded[y : y + SIDE, x : x + SIDE] * _FADE, np.float32)
-
-
 def _blob(x: float, y: float, radius: float) -> Stamp:
     return np.asarray((0.5 + (radius - np.hypot(_X - x, _Y - y)) / 1.5).clip(0, 1), np.float32)
 
 
 def _grain(rng: Generator, coarseness: float) -> Stamp:
     noise = cv2.GaussianBlur(rng.standard_normal((SIDE, SIDE), np.float32), (0, 0), coarseness)
-    return np.asarray(noise * 3.5 * coarseness, np.float32)  # Back to a deviation near 1.
+    return np.asarray(noise * 3.5 * coarseness, np.float32)  # Restores a standard deviation near 1.
 
 
 def _tinted(shape: NDArray[np.floating], colours: Sequence[tuple[float, ...]], rng: Generator) -> Stamp:
