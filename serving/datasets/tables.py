@@ -49,14 +49,14 @@ def _listings[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes]
 ) -> dict[File, _Listing[File]]:
     """Return the rows and images of each table that lists images. Other tables raise only if nothing else is found."""
-    resolver = PathResolver({sample.path: sample.name for sample in found.samples})
+    paths = PathResolver({sample.path: sample.name for sample in found.samples})
     stems = {sample.path.with_suffix("") for sample in found.samples}
     listings, faults = dict[File, _Listing[File]](), dict[File, DataError]()
     for table, named in tables.items():
         if table.suffix.lower() == ".txt" and table.with_suffix("") in stems:
             continue  # This is one image's sidecar file, with its caption or boxes.
         try:
-            listings[table] = _listing(table, read(table), resolver, named=named)
+            listings[table] = _listing(table, read(table), paths, named=named)
         except DataError as error:
             faults[table] = error
     if faults and not (listings or found.samples):
@@ -66,11 +66,9 @@ def _listings[File: PurePath](
     return listings
 
 
-def _listing[File: PurePath](
-    table: File, content: bytes, resolver: PathResolver[File], *, named: bool
-) -> _Listing[File]:
+def _listing[File: PurePath](table: File, content: bytes, paths: PathResolver[File], *, named: bool) -> _Listing[File]:
     name = readable(Path(table))
-    listing = [(row, resolver.find(table, row.cells["path"])) for row in image_rows(name, content)]
+    listing = [(row, paths.find(table, row.cells["path"])) for row in image_rows(name, content)]
     if not (rows_of := Counter(file for _, file in listing if file)):
         raise DataError(f"{name} names no image that exists. Its paths must start from its own folder.")
     if not named and rows_of.total() > 2 * len(rows_of):

@@ -1,4 +1,4 @@
-"""No slip of the hand, and no second browser, makes a page lose data. In Chromium."""
+"""Double-clicks, stray clicks and edits from a second browser never make a page lose data. These run in Chromium."""
 
 import re
 import shutil
@@ -43,14 +43,14 @@ def labels(api, gallery="Yard"):
 
 
 def enrol(api, *people, gallery="Yard", model="reid"):
-    """Makes a gallery with one crop for each of the labels given."""
+    """Make a gallery with one crop for each of the labels given."""
     api.galleries.create(gallery, model)
     captions = ImageCaptions(captions=[Caption(label=label) for label in people])
     return api.items.add(gallery, map(crop, range(len(people))), captions)
 
 
 def shows(page, label, value):
-    """While the page redraws, a box may stand beside the one that it replaces."""
+    """Wait until exactly one input has this label and value. During a redraw there may be two."""
     boxes = page.get_by_label(label, exact=True)
     wait_until(lambda: boxes.evaluate_all("boxes => boxes.map(box => box.value)") == [value])
 
@@ -184,7 +184,7 @@ def test_a_rename_needs_its_button_and_a_merge_needs_a_yes(page, api):
         click(page, "Rename, merge or erase")
         fill(page, RENAME, "bo").press("Enter")
         expect(question(page)).to_contain_text("“Al” (2 items) will be merged into “Bo” (1 item)")
-        page.keyboard.press("Enter")  # A key that bounces answers nothing.
+        page.keyboard.press("Enter")  # A repeated key press must not answer the dialog.
         shoot(page, "merge")
         answer(page, button)
         assert labels(api) == then
@@ -290,7 +290,7 @@ def test_a_lab_is_replaced_and_removed_only_after_a_yes(page, api):
 
 
 def write_model_with_attributes(folder):
-    """A released tiny model, given a graph that places a class among the model's reference answers."""
+    """A released tiny model, given an attribute graph that maps classes onto the model's reference embeddings."""
     shutil.copytree(Path(__file__).parents[1] / "releases" / "0.3.0" / "tiny", folder)
     places = np.load(folder / "encoder.reference.npz")["float.embedding"].astype(np.float32)
     graph = onnx.parser.parse_model(f"""

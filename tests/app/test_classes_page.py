@@ -1,4 +1,4 @@
-"""From an empty page to taught classes, in Chromium, with real phone photos and a made-up webcam."""
+"""From an empty page to taught classes, in Chromium, with real phone photos and a fake webcam."""
 
 import shutil
 
@@ -43,7 +43,7 @@ def test_classes_are_taught_tried_corrected_and_checked(page, api, data, backbon
     click(page, "Close the camera")
     expect(page.get_by_test_id("stCameraInput")).to_have_count(0)
     expect(page.get_by_text("Added 1.")).to_have_count(0)
-    # The made-up webcam shows a clock, so what its class attracts would change from run to run.
+    # The fake webcam shows a clock, so what its class attracts would change from run to run.
     click(page, "Rename, merge or erase", card(page, HOSTILE))
     click(page, "Erase this class's images")
     answer(page, "Erase", HOSTILE, "with 1 item.")

@@ -1,4 +1,6 @@
-"""The page behind a key, and every address that the API and the page reach for."""
+"""Signing in to the pages with a key, and checking that neither server connects to an outside address."""
+
+import os
 
 import httpx
 from playwright.sync_api import expect, sync_playwright
@@ -23,13 +25,11 @@ sys.addaudithook(watch)
 
 def test_the_page_asks_for_the_key_and_nothing_connects_outward(chromium, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(WATCH.format(record=str(tmp_path / "addresses")))
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setenv("CURVELENS_API_KEY", "open-sesame")
     port, ui_port = free_port(), free_port()
-    options, site = (
-        ("--port", port, "--ui-port", ui_port, "--no-browser", "--home", tmp_path / "home"),
-        f"http://127.0.0.1:{ui_port}",
-    )
+    options = ("--port", port, "--ui-port", ui_port, "--no-browser", "--home", tmp_path / "home")
+    site = f"http://127.0.0.1:{ui_port}"
     with running("up", *options, port=port), sync_playwright() as playwright:
         wait_until(lambda: answers(f"{site}/_stcore/health"))
         page = playwright.chromium.launch(executable_path=chromium).new_page(base_url=site)

@@ -1,4 +1,4 @@
-"""The built-in model that borrows its backbone."""
+"""The built-in model whose backbone has external weights."""
 
 import http.server
 import shutil
@@ -89,14 +89,7 @@ def test_a_download_that_breaks_off_says_what_to_do_and_harms_nothing(backbone, 
             curvelens("models", "fetch", "fewshot", "--from", backbone.parent, "--home", home)
             client.galleries.create("g", "fewshot")
             client.items.add("g", [cell()], ImageCaptions(label="cell"))
-            assert [
-                each.label
-                for each in client.classes.classify(
-                    "g", [cell(1), next((data / "grocery/query/Leek").iterdir())]
-                ).results
-            ] == [
-                "cell",
-                None,
-            ]
+            queries = [cell(1), next((data / "grocery/query/Leek").iterdir())]
+            assert [each.label for each in client.classes.classify("g", queries).results] == ["cell", None]
             assert client.describe("fewshot").hash == FEWSHOT.hash
         hub.shutdown()

@@ -53,7 +53,7 @@ def tab(gallery: Gallery) -> None:
         st.download_button(
             "Download CSV", labelling_table(results).to_file(), "labels.csv", "text/csv", on_click="ignore"
         )
-    labels = list(stored.labels(name))
+    labels = list(stored.label_sizes(name))
     for place in range(len(results))[shown]:
         with st.container(border=True, key=f"answer {place}"):
             for remark in remarks(result := results[place]):

@@ -36,7 +36,7 @@ def tab(gallery: Gallery) -> None:
             drop_zone("Or a CSV with each class's attributes", "attributes", add)
 
     reviews = {each.label: each for each in client().classes.review(name).classes}
-    sizes = stored.labels(name, _CARDS_PER_PAGE, shown.start)
+    sizes = stored.label_sizes(name, _CARDS_PER_PAGE, shown.start)
     for key in [key for key, label in empty.items() if stored.size(name, label)]:
         del empty[key]
     if unlabelled := stored.size(name, None):

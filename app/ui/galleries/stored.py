@@ -33,7 +33,7 @@ def size(name: str, label: str | None) -> int:
     return labelled(name, label).total
 
 
-def labels(name: str, limit: int = _LONGEST_PAGE, offset: int = 0) -> dict[str, int]:
+def label_sizes(name: str, limit: int = _LONGEST_PAGE, offset: int = 0) -> dict[str, int]:
     """Return some of a gallery's labels in order, each with its number of items."""
     return {
         each.label: each.size for each in client().labels.page(name, LabelPaging(limit=limit, offset=offset)).labels

@@ -14,7 +14,7 @@ from curvelens.serving.malaria.results import FieldReading
 # With these values, 97% of the cells that 210 IML fields had in common were linked, and no others (docs/smears.md).
 _CANDIDATES = 8  # The nearest descriptors that are tried for each cell.
 _MAX_DESCRIPTOR_DISTANCE = 0.2  # The largest distance between two descriptors of one cell.
-_MIN_AGREEING_NEIGHBOURS = 2  # The farther neighbours that must coincide too, before registration is tried.
+_MIN_AGREEMENT = 2  # The farther neighbours that must coincide too, before registration is tried.
 _TRIES_PER_PAIR, _TRIES_PER_FIELD, _MATCHES_PER_FIELD = 3, 12, 4  # These bound the work of one round.
 
 
@@ -69,15 +69,14 @@ def _matches(
         seeds = seeds[owners[seeds[:, 1]] != field]
         scores = agreement(surroundings[seeds[:, 0]], surroundings[seeds[:, 1]])
         tries, matched = Counter[int](), 0
-        for seed, twin in seeds[
-            np.argsort(-scores, kind="stable")[: np.sum(scores >= _MIN_AGREEING_NEIGHBOURS)]
-        ].tolist():
+        best_first = np.argsort(-scores, kind="stable")[: np.sum(scores >= _MIN_AGREEMENT)]
+        for seed, partner in seeds[best_first].tolist():
             if tries.total() == _TRIES_PER_FIELD or matched == _MATCHES_PER_FIELD:
                 break
-            if frozenset((field, other := int(owners[twin]))) in settled or tries[other] == _TRIES_PER_PAIR:
+            if frozenset((field, other := int(owners[partner]))) in settled or tries[other] == _TRIES_PER_PAIR:
                 continue
             tries[other] += 1
-            places = cells[seed] - starts[field], cells[twin] - starts[other]
+            places = cells[seed] - starts[field], cells[partner] - starts[other]
             if match := register(patterns[field], patterns[other], *places):
                 matched += 1
                 settled.add(frozenset((field, other)))

@@ -99,9 +99,8 @@ def register(first: Pattern, second: Pattern, cell: int, other_cell: int) -> Cor
     there, covered = nearest[here], second.covers(moved)
     if len(here) < SEED or _p_value(gaps[here], int(covered.sum()), second) > _MAX_P_VALUE:
         return None
-    return Correspondence(
-        here, there, covered, first.covers(_transformed(second.points, second.points[there], first.points[here]))
-    )
+    moved_back = _transformed(second.points, second.points[there], first.points[here])
+    return Correspondence(here, there, covered, first.covers(moved_back))
 
 
 def _transformed(points: Points, sources: Points, targets: Points) -> Points:
