@@ -49,14 +49,14 @@ def _listings[File: PurePath](
     found: Dataset[File], tables: Mapping[File, bool], read: Callable[[File], bytes]
 ) -> dict[File, _Listing[File]]:
     """Return the rows and images of each table that lists images. Other tables raise only if nothing else is found."""
-    paths = PathResolver({sample.path: sample.name for sample in found.samples})
+    resolver = PathResolver({sample.path: sample.name for sample in found.samples})
     stems = {sample.path.with_suffix("") for sample in found.samples}
     listings, faults = dict[File, _Listing[File]](), dict[File, DataError]()
     for table, named in tables.items():
         if table.suffix.lower() == ".txt" and table.with_suffix("") in stems:
             continue  # This is one image's sidecar file, with its caption or boxes.
         try:
-            listings[table] = _listing(table, read(table), paths, named=named)
+            listings[table] = _listing(table, read(table), resolver, named=named)
         except DataError as error:
             faults[table] = error
     if faults and not (listings or found.samples):

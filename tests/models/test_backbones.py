@@ -32,7 +32,7 @@ def test_int8_agrees_with_float_and_no_answer_depends_on_its_batch(backbone, tmp
     exact, quick = (Session(whole.folder / graph) for graph in ("encoder.onnx", "encoder.int8.onnx"))
     together, alone = (quick.run(batch)["embedding"] for batch in (pixels, pixels[1:2]))
     np.testing.assert_allclose(together[1], alone[0], atol=1e-5)
-    if torch.cpu._is_vnni_supported():
+    if torch.cpu.get_capabilities().get("avx512_vnni"):
         assert np.linalg.norm(together - exact.run(pixels)["embedding"], axis=1).max() < 0.25
 
     (whole.folder / "encoder.int8.onnx").write_bytes(b"damaged")
