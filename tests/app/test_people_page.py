@@ -1,5 +1,7 @@
 """From an empty page to a person found, in Chromium."""
 
+import re
+
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -54,8 +56,9 @@ def test_a_search_says_that_pages_were_not_read(page, api):
     page.goto("/people")
     stack = saved(person_image(0), "TIFF", save_all=True, append_images=[person_image(1)])
     drop(page, {"stack.tif": stack}, "A photo of the person")
-    expect(page.get_by_text("Page 2 was not read")).to_be_visible()
     expect(tiles(page)).to_have_count(1)
+    settle(page)
+    expect(page.get_by_text("Page 2 was not read")).to_have_text(re.compile(r"^stack\.tif: The file holds 2 pictures"))
 
 
 def test_labels_are_corrected_and_a_person_is_erased(page, api):

@@ -43,10 +43,10 @@ def tab(gallery: Gallery) -> None:
             chosen = ImageSearch(combine=True, crop=crop, **options)
             results = client().search.by_images(gallery.name, query.images, chosen).results
         for result in results:
-            for remark in remarks(result):
-                st.warning(plain(remark))
             if isinstance(result, Hits):
                 _show_hits(gallery, result)
+            else:
+                st.warning(plain(remarks(result)[0]))
     if isinstance(found := results[0], Hits) and found.hits:
         with inputs:
             _show_disc(found)
@@ -88,9 +88,10 @@ def _options(gallery: Gallery) -> dict[str, Any]:
 
 
 def _show_hits(gallery: Gallery, found: Hits) -> None:
-    (st.success if found.found else st.info)(
-        plain(verdict(found)) + " These come nearest." * (bool(found.hits) and not found.found)
-    )
+    for notice in found.warnings:  # The warnings of a combined search already name their images.
+        st.warning(plain(notice.message))
+    text = plain(verdict(found.model_copy(update={"warnings": []})))
+    (st.success if found.found else st.info)(text + " These come nearest." * (bool(found.hits) and not found.found))
     with st.container(horizontal=True, gap="xsmall"):
         for hit in found.hits:
             heading = f"{hit.score:.3f}" + " :blue-badge[match]" * hit.match
