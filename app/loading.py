@@ -1,6 +1,6 @@
 """Loading many images into a gallery, with labels and metadata from their paths or from a table.
 
-With `people=False`, for a set of classes, no camera and no Market-style person is read from a path.
+`people=False` is for a set of classes: then no camera and no person id is parsed from Market-1501-style file names.
 """
 
 import re
@@ -11,8 +11,9 @@ from datetime import datetime
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any, NamedTuple
 
+from curvelens.app.splitting import parts
 from curvelens.models.errors import DataError, InputError
-from curvelens.models.images.sources import ImageSource, chunked
+from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback
 from curvelens.models.validation import checked
 from curvelens.serving.datasets.attributes import read_attributes
@@ -27,7 +28,7 @@ from curvelens.serving.galleries.results import Addition
 from curvelens.serving.results import Failure
 
 _CODE = re.compile(r"0\d|\+|\d{16}|\d+[eE]\d+$|\d+ (?!\d{3}\b)")
-_IMAGES_PER_STEP, _BYTES_PER_STEP = 256, 100_000_000
+"""Matches text that looks like a number but is an identifier, such as 007, +4930, a card number or 1E5."""
 
 
 class Entry(NamedTuple):
@@ -36,19 +37,19 @@ class Entry(NamedTuple):
 
 
 class Load(NamedTuple):
-    """The entries to add, and notes for `summary` on what was passed over."""
+    """The entries to add, and notes for `summary` on the files that were skipped."""
 
     entries: list[Entry]
     notes: list[str]
 
 
 def from_paths(paths: Sequence[Path], *, people: bool = True) -> Load:
-    """Reads the images, folders and tables that a command names."""
+    """Read the images, folders and tables that a command names."""
     return _load_of(read_paths(paths, people=people), ImageSource.from_path)
 
 
 def from_upload(files: Sequence[ImageSource], *, people: bool = True) -> Load:
-    """Reads all the files that a browser sent, images and tables alike."""
+    """Read all the files that a browser sent, images and tables alike."""
     sent = {PurePosixPath(file.name): file for file in files}
 
     def image(path: PurePosixPath) -> ImageSource:
@@ -58,12 +59,12 @@ def from_upload(files: Sequence[ImageSource], *, people: bool = True) -> Load:
 
 
 def from_names(images: Sequence[ImageSource], *, people: bool = True) -> list[Entry]:
-    """Reads images that are each named by their path within one folder."""
+    """Read images that are each named by their path within one folder."""
     return from_upload([replace(image, name=f"folder/{image.name}") for image in images], people=people).entries
 
 
 def descriptions(name: str, content: bytes, attributes: Sequence[str]) -> list[Description]:
-    """Reads a table with a row for each class, and a column for each attribute."""
+    """Read a table with a row for each class, and a column for each attribute."""
     classes = read_attributes(name, content, attributes)
     return [checked(Description, {"label": label, "attributes": values}) for label, values in classes]
 
@@ -80,11 +81,10 @@ def load(
     entries: Sequence[Entry],
     report: ProgressCallback,
 ) -> list[Addition | Failure]:
-    """Each step is stored as it ends, and nothing is added twice, so a load that was cut off is simply run again."""
-    results: list[Addition | Failure] = []
-    for step in chunked((entry.image for entry in entries), _IMAGES_PER_STEP, _BYTES_PER_STEP):
-        report("Adding", done := len(results), len(entries))
-        results += add(step, ImageCaptions(captions=[entry.caption for entry in entries[done : done + len(step)]]))
+    """Add the entries in parts. Each is stored at once and none twice, so an interrupted load can just be run again."""
+    images, results = [entry.image for entry in entries], list[Addition | Failure]()
+    for part in parts(images, report, "Adding"):
+        results += add(images[part], ImageCaptions(captions=[entry.caption for entry in entries[part]]))
     return results
 
 
@@ -128,7 +128,7 @@ def _times(rows: Sequence[Row]) -> dict[str, datetime]:
 
 
 def _metadata[File: PurePath](sample: Sample[File], time: datetime | None) -> dict[str, Any]:
-    """Columns that mean nothing to a gallery, such as a group or a split, are kept under their headings."""
+    """Collect the camera and the time. Any other column, such as a group or a split, is kept under its heading."""
     time = time or time_in(sample.path.name)
     metadata: dict[str, Any] = {"camera": sample.camera, "time": time and time.isoformat()}
     if row := sample.row:
@@ -139,7 +139,7 @@ def _metadata[File: PurePath](sample: Sample[File], time: datetime | None) -> di
 
 
 def _value(row: Row, column: str) -> str | float:
-    """A number where there is no doubt. Leading zeros, a plus or many digits mark a code, which stays text."""
+    """Return a cell as a number, unless it is text or looks like an identifier."""
     if not _CODE.match(row[column]):
         with suppress(DataError):
             return int(number) if (number := row.number(column)).is_integer() and abs(number) < 1e15 else number

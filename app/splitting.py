@@ -1,6 +1,6 @@
 """Splitting many images, vectors or ids into parts that each fit one request."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import batched
 from typing import Any
 
@@ -12,11 +12,11 @@ IMAGES_PER_REQUEST, _BYTES_PER_REQUEST, _RECORDS_PER_REQUEST = 256, 100_000_000,
 
 
 def parts(
-    items: Sequence[Any], report: ProgressCallback = no_progress, doing: str = "", *, images: int = IMAGES_PER_REQUEST
+    items: Collection[Any], report: ProgressCallback = no_progress, doing: str = "", *, images: int = IMAGES_PER_REQUEST
 ) -> Iterator[slice]:
     """Yield the slice of `items` for each request, and report progress before it."""
     runs: Iterable[Sequence[object]] = batched(range(len(items)), _RECORDS_PER_REQUEST, strict=False)
-    if len(items) and isinstance(items[0], ImageSource):
+    if len(items) and isinstance(next(iter(items)), ImageSource):
         runs = chunked(items, images, _BYTES_PER_REQUEST)
     done = 0
     for run in runs:

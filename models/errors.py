@@ -1,8 +1,8 @@
-"""Every failure that a user can cause or mend. The message says which, and how."""
+"""The errors that a user can cause or fix. Each message says what went wrong, and what to do about it."""
 
 
 class CurvelensError(Exception):
-    """`code` is stable and meant for programs; `message` is meant for people."""
+    """The base of every expected error. `code` is stable and meant for programs, and `message` is meant for people."""
 
     code = "error"
 
@@ -70,3 +70,8 @@ class DownloadError(CurvelensError):
 
 class StoreError(CurvelensError):
     code = "store_unavailable"
+
+
+ERRORS = {kind.__name__: kind for kind in (*CurvelensError.__subclasses__(), *InputError.__subclasses__())}
+ERROR_HEADER = "X-Error-Class"
+"""The API names one of `ERRORS` in this header, so that the client raises the class that the service raised."""

@@ -1,4 +1,4 @@
-"""Everything that curvelens serves, in one process. The API calls this, and the HTTP client mirrors it."""
+"""The in-process implementation of `curvelens.serving.contract`, which the API's routes call."""
 
 import logging
 import threading
@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from curvelens.models.errors import CurvelensError, NotFoundError
+from curvelens.models.errors import CurvelensError, InputError, NotFoundError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.scheduler import BatchObserver
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from curvelens.serving.galleries.registry import GalleryRegistry
     from curvelens.serving.galleries.search import Search
     from curvelens.serving.jobs.maintenance import BackgroundMaintenance
+    from curvelens.serving.jobs.service import Jobs
     from curvelens.serving.malaria.labs.service import Labs
     from curvelens.serving.malaria.slides.files import SlideFiles
     from curvelens.serving.malaria.slides.service import Slides
@@ -35,9 +36,10 @@ logger = logging.getLogger(__name__)
 
 
 class Service(Engine):
-    """The store is imported and opened at its first use: most commands never need it.
+    """The models, and the store with its slides, galleries and jobs.
 
-    While `serving`, a thread looks after the store.
+    The store is imported and opened lazily, as most commands never need it. With `serving`, background threads
+    maintain it and run its jobs.
     """
 
     def __init__(self, settings: Settings, *, serving: bool = False, observer: BatchObserver | None = None) -> None:
@@ -46,14 +48,18 @@ class Service(Engine):
         self._gallery_registry: GalleryRegistry | None = None
         self._serving = serving
         self._maintenance: BackgroundMaintenance | None = None
+        self._jobs: Jobs | None = None
         self._opening = threading.RLock()
         self._resuming = threading.Thread(target=self._resume, name="resume")
         if serving and (self.has_store or settings.slide_days):
             self._resuming.start()
 
     def close(self) -> None:
+        """Requeue the running jobs, stop the threads and close the store."""
         if self._resuming.is_alive():
             self._resuming.join()
+        if self._jobs:
+            self._jobs.worker.close()
         if self._maintenance:
             self._maintenance.close()
         super().close()
@@ -61,7 +67,9 @@ class Service(Engine):
             self._opened.close()
 
     def diagnose(self, images: Sequence[ImageSource], options: SmearOptions) -> Diagnosis:
-        """Read the fields of one slide, and keep nothing."""
+        """Read the photos of one slide, and store nothing."""
+        if not images:
+            raise InputError("There are no images to read.", code="no_images")
         model = self.model(options.model)
         basis = self.labs.applied(options.lab, Basis.of(model)) if options.lab else Basis.of(model)
         results = self.scheduler.run(model.part(FieldReader).readings, split_pages(images))
@@ -116,6 +124,15 @@ class Service(Engine):
         return Classes(self._registry())
 
     @property
+    def jobs(self) -> Jobs:
+        from curvelens.serving.jobs.service import Jobs
+
+        with self._opening:
+            database = self.database()
+            self._jobs = self._jobs or Jobs(self, database)
+            return self._jobs
+
+    @property
     def scratch(self) -> Path:
         return self.settings.folder("scratch")
 
@@ -124,11 +141,12 @@ class Service(Engine):
         return bool(self._opened or self.settings.database) or is_present(self.settings.store_file)
 
     def check_store(self) -> None:
+        """Raise `StoreError` if there is a store and it does not answer."""
         if self.has_store:
             self.database().check()
 
     def _resume(self) -> None:
-        """Take up an index or an erasure that a stop cut short, without keeping readiness waiting."""
+        """Open the store in the background, which resumes interrupted jobs, index builds and erasures."""
         try:
             self.database()
         except CurvelensError as error:  # The models still serve, and each request that needs the store tries again.
@@ -146,7 +164,7 @@ class Service(Engine):
             return self._gallery_registry
 
     def database(self, *, create: bool = True) -> Database:
-        """Opens the store at the first call. Without `create`, a store that is not there is a `NotFoundError`."""
+        """Return the store, opened at the first call. Without `create`, a missing store raises `NotFoundError`."""
         from curvelens.serving.store.database import Database
 
         with self._opening:
@@ -156,4 +174,5 @@ class Service(Engine):
                 self._opened = Database(self.settings.store, create=create)
                 if self._serving:
                     self._registry()  # Its maintenance finishes the erasures of slides too.
+                    self.jobs.worker.wake()
             return self._opened

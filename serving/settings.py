@@ -20,6 +20,8 @@ _CORES_FOR_A_WORKER, _MOST_WORKERS = 4, 8
 
 
 class Settings(BaseSettings):
+    """The settings of a server, or of a command that works in its own process. docs/cli.md lists them."""
+
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("curvelens"))
@@ -51,7 +53,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def load(cls, **options: object) -> Settings:
-        """Options that are not `None` win over the environment."""
+        """Read the environment, and override it with the options that are not `None`."""
         return given_options(cls, **options)
 
     @property
@@ -60,12 +62,12 @@ class Settings(BaseSettings):
 
     @property
     def store(self) -> Path | str:
-        """A SQLite file, or the URL of a PostgreSQL database."""
+        """The store's location: a SQLite file, or the URL of a PostgreSQL database."""
         return self.database.get_secret_value() if self.database else self.folder("store") / self.store_file.name
 
     @property
     def store_file(self) -> Path:
-        """Where a SQLite store would be. Unlike `store`, asking makes no folder."""
+        """The path that a SQLite store would have. Unlike `store`, this creates no folder."""
         return self.home.expanduser() / "store" / "curvelens.sqlite"
 
     @property
@@ -74,19 +76,19 @@ class Settings(BaseSettings):
         return any((self.home.expanduser() / name).is_dir() for name in ("store", "models", "keys"))
 
     def check_home(self) -> None:
-        """For work that would only report on an empty data folder, and so must not make one."""
+        """Raise `NotFoundError` for an unused data folder, so that a mistyped one is not created and reported on."""
         if not self.has_home:
             fault = "holds nothing of curvelens's" if self.home.expanduser().is_dir() else "does not exist"
             raise NotFoundError(f"The data folder {self.home} {fault}. Check --home and CURVELENS_HOME.")
 
     def folder(self, name: str) -> Path:
-        """A folder in the data folder. It may hold patients' images, so it is private to its user."""
+        """Return a subfolder of the data folder, created private to its user because it may hold patients' images."""
         for folder in (home := self.home.expanduser(), home / name):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
     def as_environment(self) -> dict[str, str]:
-        """To hand these settings on to other processes."""
+        """Return the environment variables that give another process these settings."""
         return {
             _PREFIX + name.upper(): value.get_secret_value() if isinstance(value, SecretStr) else str(value)
             for name, value in self

@@ -1,25 +1,55 @@
 """Where a command's work is done: in this process, or on a server."""
 
+import inspect
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
+
+from curvelens.app.cli.options import DeviceName, Home, Url
 from curvelens.models.errors import DataError, NotFoundError
 from curvelens.models.hardware import Device
 from curvelens.models.images.sources import ImageSource, find_images
 
 if TYPE_CHECKING:
-    from curvelens.app.client import Client
+    from curvelens.serving.contract import Backend
     from curvelens.serving.galleries.storage.rows import Vectors
-    from curvelens.serving.service import Service
 
-type Backend = Service | Client
+Connected = Annotated["Backend", "url", "home"]
+ConnectedOnDevice = Annotated["Backend", "url", "home", "device"]
+_OPTIONS = {"url": Url, "home": Home, "device": DeviceName}
 
 logger = logging.getLogger(__name__)
 
 
+class Commands(typer.Typer):
+    """A group of commands. A parameter `backend: Connected` becomes the options of `connect` that its type names."""
+
+    def command(self, *arguments: Any, **options: Any) -> Callable[[Any], Any]:
+        register = super().command(*arguments, **options)
+        return lambda command: register(_connecting(command) if "backend" in command.__annotations__ else command)
+
+
+def _connecting(command: Callable[..., None]) -> Callable[..., None]:
+    backend, *own = inspect.signature(command).parameters.values()
+    added = [
+        backend.replace(name=name, annotation=_OPTIONS[name], default=None) for name in backend.annotation.__metadata__
+    ]
+
+    def connected(**given: Any) -> None:
+        with connect(**{option.name: given.pop(option.name) for option in added}) as opened:
+            command(opened, **given)
+
+    connected.__name__, connected.__doc__ = command.__name__, command.__doc__
+    connected.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+    connected.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return connected
+
+
 def connect(url: str | None, home: Path | None, device: Device | None = None) -> Backend:
+    """Return a client of the server at `url`, or else a service in this process."""
     if url:
         from curvelens.app.client import Client
 
@@ -31,7 +61,7 @@ def connect(url: str | None, home: Path | None, device: Device | None = None) ->
 
 
 def choose_model(backend: Backend, model: str) -> str:
-    """A known name wins over a folder. A server is never asked to open a path."""
+    """Resolve a model's name or a bundle's folder. A known name wins, and a server is never asked to open a path."""
     if not Path(model).is_dir():
         return model
     from curvelens.models.bundle.folder import MANIFEST
@@ -53,7 +83,7 @@ def image_sources(paths: Iterable[Path]) -> list[ImageSource]:
 
 
 def read_vector_file(path: Path) -> Vectors:
-    """A row for each vector. It is mapped, and so may be larger than memory."""
+    """Memory-map a .npy file that has a row for each vector, and so may be larger than memory."""
     import numpy as np
 
     try:

@@ -3,8 +3,7 @@
 import logging
 import sys
 
-import typer
-
+from curvelens.app.cli.backend import Commands
 from curvelens.app.cli.commands import (
     data,
     diagnose,
@@ -12,6 +11,7 @@ from curvelens.app.cli.commands import (
     experiment,
     gallery,
     images,
+    jobs,
     labs,
     models,
     operate,
@@ -21,7 +21,7 @@ from curvelens.app.cli.commands import (
 )
 from curvelens.models.errors import CurvelensError
 
-app = typer.Typer(
+app = Commands(
     help="Image encoders on curved spaces: train them, serve them, read blood smears and search galleries.",
     no_args_is_help=True,
     add_completion=False,
@@ -44,15 +44,12 @@ for command in (
     operate.restore,
 ):
     app.command()(command)
-app.add_typer(gallery.app, name="gallery")
-app.add_typer(models.app, name="models")
-app.add_typer(slides.app, name="slides")
-app.add_typer(labs.app, name="labs")
-app.add_typer(data.app, name="data")
+for group in (gallery, models, slides, labs, jobs, data):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 class _Stderr(logging.Handler):
-    """Looks `sys.stderr` up each time, since a progress bar takes it over while it runs."""
+    """A log handler that looks `sys.stderr` up each time, since a progress bar replaces it while it runs."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr)

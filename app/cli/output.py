@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from curvelens.app.splitting import parts
 from curvelens.models.errors import ImageError
-from curvelens.models.images.sources import ImageSource, chunked
+from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.csv_export import Table, Value
 
@@ -16,9 +17,8 @@ if TYPE_CHECKING:
 
     from curvelens.models.bundle.manifest import Metric
 
-
 _IMAGES_PER_STEP = 1024
-_BYTES_PER_STEP = 100_000_000
+"""This is four of the client's requests, of which it keeps two in flight."""
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def show(answer: BaseModel, table: Table, *, as_json: bool, as_csv: bool = False
 
 
 def print_table(table: Table) -> None:
-    """Plain aligned columns, which stay quick at 100,000 rows and never cut a name short."""
+    """Print plain aligned columns, which stay quick at 100,000 rows and never cut a name short."""
     rows = [[printable(value) for value in row] for row in (table.header, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -41,7 +41,7 @@ def print_table(table: Table) -> None:
 
 
 def printable(value: Value) -> str:
-    """With no control character, which a terminal would obey."""
+    """Format a value, and replace control characters, which a terminal would obey."""
     text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value)
     return text if text.isprintable() else "".join(letter if letter.isprintable() else "?" for letter in text)
 
@@ -51,7 +51,7 @@ def figure_table(figures: Iterable[Metric]) -> Table:
 
 
 def check_some_were_read(results: Sequence[object]) -> None:
-    """Also warn of the images that failed, or were used only in part."""
+    """Raise if every image failed. Otherwise, warn of those that failed or were used only in part."""
     from curvelens.serving.results import Failure, Warned
 
     for result in results:
@@ -66,7 +66,7 @@ def check_some_were_read(results: Sequence[object]) -> None:
 
 @contextmanager
 def progress() -> Iterator[ProgressCallback]:
-    """A bar on the terminal. Tell it a description, the steps done and the steps in all."""
+    """Yield a progress callback that draws a bar, if stderr is a terminal."""
     if not sys.stderr.isatty():
         yield no_progress
         return
@@ -82,11 +82,7 @@ def progress() -> Iterator[ProgressCallback]:
 def with_progress[Result](
     work: Callable[[list[ImageSource]], Sequence[Result]], images: Sequence[ImageSource]
 ) -> list[Result]:
-    results: list[Result] = []
-    done = 0
+    """Apply `work` to the images a part at a time under a progress bar, and concatenate what it returns."""
     with progress() as report:
-        for step in chunked(images, _IMAGES_PER_STEP, _BYTES_PER_STEP):
-            report("Images", done, len(images))
-            results += work(step)
-            done += len(step)
-    return results
+        steps = parts(images, report, "Images", images=_IMAGES_PER_STEP)
+        return [result for step in steps for result in work(list(images[step]))]

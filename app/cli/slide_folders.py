@@ -1,4 +1,4 @@
-"""Which photos on disk belong to which slide."""
+"""Grouping the photos on disk into slides."""
 
 import os
 from collections import defaultdict
@@ -14,14 +14,14 @@ OVERLAY_SUFFIX = ".overlay.jpg"
 
 @dataclass(frozen=True)
 class FoundSlides:
+    """Each slide's photos, by its name. `is_one_slide` is false for a folder of slides, even if it holds only one."""
+
     photos: dict[str, list[ImageSource]]
-    """By the slide's name."""
     is_one_slide: bool
-    """False for a folder of slides, even one that happens to hold a single slide."""
 
 
 def find_slides(paths: Sequence[Path]) -> FoundSlides:
-    """Each folder that holds photos is a slide, and so are all the files that are named one by one."""
+    """Make a slide of each folder that holds photos, and one more of all the files that are named directly."""
     photos: dict[Path, list[ImageSource]] = defaultdict(list)
     named = [path for path in paths if not path.is_dir()]
     for photo in find_images(named):
@@ -39,5 +39,5 @@ def find_slides(paths: Sequence[Path]) -> FoundSlides:
 
 
 def _absolute(path: Path) -> Path:
-    """Links are not followed: a slide is named after the folder that the user sees."""
+    """Make a path absolute without following links, so that a slide is named after the folder that the user sees."""
     return Path(os.path.normpath(path.absolute()))

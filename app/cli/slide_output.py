@@ -1,4 +1,4 @@
-"""A diagnosis on the terminal, and in files."""
+"""Printing a diagnosis, and writing its report and overlays."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,7 +32,7 @@ def print_diagnosis(diagnosis: Diagnosis) -> None:
 
 
 def write_report(diagnosis: Diagnosis, files: Sequence[ImageSource], stem: Path) -> None:
-    """As `stem` with `.html`, `.csv` and `.json` added."""
+    """Write three files, named `stem` with `.html`, `.csv` and `.json` added."""
     photos = split_pages(files)
     stem.parent.mkdir(parents=True, exist_ok=True)
     Path(f"{stem}.html").write_bytes(render_report(diagnosis, lambda place: _open(photos[place])).encode())

@@ -46,6 +46,7 @@ from curvelens.serving.galleries.results import (
     WholeItem,
 )
 from curvelens.serving.inference.results import Classification, Embedding, Embeddings, ModelInfo, Models, Preview
+from curvelens.serving.jobs.results import Job
 from curvelens.serving.malaria.reports import wording
 from curvelens.serving.malaria.results import Cell, CellPlace, Diagnosis, FieldReading, SlideDetails, SmearOptions
 from curvelens.serving.malaria.slides.results import KeptFailure, KeptField, Lab, Slide, SlideEntry, SlideList
@@ -84,6 +85,7 @@ __all__ = [
     "Item",
     "ItemPage",
     "ItemPaging",
+    "Job",
     "KeptFailure",
     "KeptField",
     "Lab",

@@ -1,4 +1,4 @@
-"""Requests to the API, with images streamed one at a time and failures as the project's own errors."""
+"""HTTP requests to the API. Images are streamed one at a time, and refusals become the project's own errors."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any, cast
 from urllib.parse import quote
@@ -15,8 +16,8 @@ import httpx
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from curvelens.models.errors import BusyError, CurvelensError, ImageError, InputError, ServerError
-from curvelens.models.images.sources import ImageSource, chunked
+from curvelens.models.errors import ERROR_HEADER, ERRORS, BusyError, CurvelensError, ImageError, InputError, ServerError
+from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback
 from curvelens.serving.api.addresses import is_loopback
 from curvelens.serving.results import Failure, Notice
@@ -25,18 +26,23 @@ Image = str | os.PathLike[str] | bytes | ImageSource
 """A file's path, or its content."""
 
 _ATTEMPTS_WHEN_BUSY = 30
-_IMAGES_PER_REQUEST, _BYTES_PER_REQUEST = 256, 200_000_000
+_BYTES_AT_ONCE = 1_000_000
 
 
 class RequestError(CurvelensError):
-    """The server refused a request as a whole."""
+    """The server refused a request as a whole. The error also has the class that the server raised."""
 
     def __init__(self, message: str, *, code: str, status: int) -> None:
         super().__init__(message, code=code)
         self.status = status
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _request_error, (type(self).__name__, self.message, self.code, self.status), vars(self)
+
 
 class Connection:
+    """An HTTP session with one server."""
+
     def __init__(self, url: str, timeout: float, key: str) -> None:
         try:
             address = httpx.URL(url if "://" in url else f"http://{url}")
@@ -45,7 +51,7 @@ class Connection:
         if not (key.isascii() and key.isprintable()):
             raise InputError("A key has only letters, digits and ASCII signs.")
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        # A proxy from the environment would carry images off the machine.
+        # A proxy from the environment would send images that are meant for localhost to another machine.
         self._http = httpx.Client(
             base_url=address, headers=headers, timeout=timeout, trust_env=not is_loopback(address.host)
         )
@@ -54,7 +60,7 @@ class Connection:
         self._http.close()
 
     def request(self, method: str, *path: object, **content: Any) -> httpx.Response:
-        """`path` is what follows `/v1`, one segment at a time."""
+        """Send a request to the path segments after `/v1`, and retry while the server is busy."""
         for _ in range(_ATTEMPTS_WHEN_BUSY):
             with self._reaching():
                 response = self._http.request(method, _url(path), **content)
@@ -63,7 +69,7 @@ class Connection:
             refusal, pause = _refusal(response), response.headers.get("Retry-After", "")
             if not (refusal.code == BusyError.code or refusal.status == httpx.codes.TOO_MANY_REQUESTS):
                 break
-            # At least as long as asked, and spread out, so that callers do not all come back together.
+            # Wait at least as long as asked, with jitter, so that callers do not all come back together.
             time.sleep((int(pause) if pause.isdecimal() else 1) * random.uniform(1, 1.5))
         raise refusal
 
@@ -71,20 +77,14 @@ class Connection:
         return _parsed(kind, from_json(self.request(method, *path, **content).content))
 
     def upload[Answer: BaseModel](
-        self,
-        kind: type[Answer],
-        *path: object,
-        images: Sequence[ImageSource],
-        options: dict[str, Any] | None = None,
-        query: dict[str, Any] | None = None,
-        one_each: bool = True,
+        self, kind: type[Answer], *path: object, images: Sequence[ImageSource], one_each: bool = True, **content: Any
     ) -> Answer:
-        """A file that could not be read here has its own reason in its own place in `results`."""
+        """Post images. With `one_each`, a file that cannot be read here gets that error in its place in `results`."""
         if not images:
             raise InputError("There are no images to send.", code="no_images")
         files = [_LazyFile(image) for image in images]
         parts = [("images", (file.source.name, cast(IO[bytes], file), "application/octet-stream")) for file in files]
-        answer = from_json(self.request("POST", *path, files=parts, data=options, params=query).content)
+        answer = from_json(self.request("POST", *path, files=parts, **content).content)
         if one_each:
             _name_as_sent(answer["results"], files)
         return _parsed(kind, answer)
@@ -108,13 +108,9 @@ class Connection:
 
 
 def given(options: BaseModel | None) -> dict[str, str]:
-    """The options that were set, as a form or a query takes them."""
+    """Encode the options that differ from their defaults, for a form or a query."""
     values = options.model_dump(mode="json", exclude_defaults=True) if options else {}
     return {name: value if isinstance(value, str) else json.dumps(value) for name, value in values.items()}
-
-
-def in_requests(images: Sequence[ImageSource]) -> Iterator[list[ImageSource]]:
-    return chunked(images, _IMAGES_PER_REQUEST, _BYTES_PER_REQUEST)
 
 
 def as_sources(images: Iterable[Image] | Image) -> list[ImageSource]:
@@ -126,16 +122,28 @@ def as_sources(images: Iterable[Image] | Image) -> list[ImageSource]:
     return [one(images)] if isinstance(images, str | bytes | os.PathLike | ImageSource) else list(map(one, images))
 
 
+@dataclass(frozen=True)
+class RewindingBody:
+    """A request body that streams a file from its start, so that it can be sent again to a server that was busy."""
+
+    file: IO[bytes]
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self.file.seekable():
+            self.file.seek(0)
+        return iter(partial(self.file.read, _BYTES_AT_ONCE), b"")
+
+
 @dataclass
 class _LazyFile:
-    """Read only when httpx reaches it, so that a slide's photos are never all in memory, or all open."""
+    """A file that is read only when httpx reaches it, so that a slide's photos are never all in memory."""
 
     source: ImageSource
     error: ImageError | None = None
     _sent: bool = False
 
     def read(self, _: int) -> bytes:
-        """The content, then the end, and both again if the request is repeated."""
+        """Return the whole content and then end-of-file, and start again if the request is retried."""
         try:
             content = b"" if self._sent else self.source.read()
         except ImageError as error:
@@ -145,12 +153,12 @@ class _LazyFile:
 
 
 def _parsed[Answer: BaseModel](kind: type[Answer], answer: Any) -> Answer:
-    """A newer server may add fields, even to the records that refuse unknown keys when a user writes them."""
+    """Parse an answer and ignore unknown fields, which a newer server may add even to strict records."""
     return kind.model_validate(answer, extra="ignore")
 
 
 def _name_as_sent(results: list[dict[str, Any]], files: Sequence[_LazyFile]) -> None:
-    """The files' results come last, after those that a slide had already. A file may have one for each page."""
+    """Give the last results their files' local names. A slide may have earlier results, and a file one a page."""
     unnamed = list(files)
     for result in reversed(results):
         if not unnamed:
@@ -164,7 +172,7 @@ def _name_as_sent(results: list[dict[str, Any]], files: Sequence[_LazyFile]) -> 
 
 
 def _url(path: Sequence[object]) -> str:
-    """An empty segment or one of dots would name the route above, and could delete a gallery in place of an item."""
+    """Join path segments. An empty or all-dots segment is refused: it could delete a gallery instead of an item."""
     if strays := [segment for segment in map(str, path) if not segment.strip(".")]:
         raise InputError(f"{strays[0]!r} is neither a name nor an id.")
     return "/".join(["/v1", *(quote(str(segment), safe="") for segment in path)])
@@ -173,7 +181,16 @@ def _url(path: Sequence[object]) -> str:
 def _refusal(response: httpx.Response) -> RequestError:
     try:
         error = _parsed(Notice, response.json()["error"])
-        return RequestError(error.message, code=error.code, status=response.status_code)
+        return _request_error(response.headers.get(ERROR_HEADER, ""), error.message, error.code, response.status_code)
     except ValueError, LookupError, TypeError:
         message = f"{response.url} answered {response.status_code}, and not as curvelens does. Check the URL."
-        return RequestError(message, code=ServerError.code, status=response.status_code)
+        return _request_error(ServerError.__name__, message, ServerError.code, response.status_code)
+
+
+def _request_error(kind: str, message: str, code: str, status: int) -> RequestError:
+    return (_subclass(kind) if kind in ERRORS else RequestError)(message, code=code, status=status)
+
+
+@cache
+def _subclass(kind: str) -> type[RequestError]:
+    return type(kind, (RequestError, ERRORS[kind]), {})

@@ -1,48 +1,24 @@
 """The client's calls on galleries, their items and their labels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import IO, Any
 
 from pydantic import BaseModel
 
-from curvelens.app.client.connection import Connection, Image, as_sources, given, in_requests
+from curvelens.app.client.connection import Connection, Image, RewindingBody, as_sources, given
+from curvelens.app.splitting import parts
 from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.serving import contract
+from curvelens.serving.galleries import options, results
 from curvelens.serving.galleries.fields import checked_name
-from curvelens.serving.galleries.options import (
-    Caption,
-    Description,
-    GallerySettings,
-    ImageCaptions,
-    ItemPaging,
-    LabelPaging,
-    Merger,
-    VectorItem,
-)
-from curvelens.serving.galleries.results import (
-    Addition,
-    Additions,
-    Affected,
-    Calibration,
-    FieldValues,
-    Gallery,
-    GalleryList,
-    Item,
-    ItemPage,
-    LabelPage,
-    WholeItem,
-)
 from curvelens.serving.results import Failure
-
-_VECTORS_PER_REQUEST = 5_000
-_BYTES_AT_ONCE = 1_000_000
 
 
 class _Added(BaseModel):
-    """The answer of a route that adds all or none."""
+    """The answer of a route that adds all of its items or none, and so has no failures."""
 
-    results: list[Addition]
+    results: list[results.Addition]
 
 
 @dataclass(frozen=True)
@@ -58,94 +34,81 @@ class GalleryCalls:
         return self._connection.upload(kind, "galleries", checked_name(name), *path, **content)
 
 
-class Galleries(GalleryCalls):
-    """Calls that last as long as the gallery is large have no time limit."""
+class Galleries(GalleryCalls, contract.Galleries):
+    """The calls whose time grows with the gallery's size have no timeout."""
 
-    def create(self, name: str, model: str = "reid") -> Gallery:
-        return self._ask(Gallery, "PUT", name, json={"model": model}, timeout=None)
+    def create(self, name: str, model: str = "reid") -> results.Gallery:
+        return self._ask(results.Gallery, "PUT", name, json={"model": model}, timeout=None)
 
-    def all(self) -> GalleryList:
-        return self._connection.ask(GalleryList, "GET", "galleries")
+    def all(self) -> results.GalleryList:
+        return self._connection.ask(results.GalleryList, "GET", "galleries")
 
-    def get(self, name: str) -> Gallery:
-        return self._ask(Gallery, "GET", name)
+    def get(self, name: str) -> results.Gallery:
+        return self._ask(results.Gallery, "GET", name)
 
-    def configure(self, name: str, settings: GallerySettings) -> Gallery:
-        return self._ask(Gallery, "PATCH", name, json=settings.model_dump(mode="json", exclude_unset=True))
+    def configure(self, name: str, settings: options.GallerySettings) -> results.Gallery:
+        return self._ask(results.Gallery, "PATCH", name, json=settings.model_dump(mode="json", exclude_unset=True))
 
-    def calibration(self, name: str) -> Calibration:
-        return self._ask(Calibration, "GET", name, "calibration")
+    def calibration(self, name: str) -> results.Calibration:
+        return self._ask(results.Calibration, "GET", name, "calibration")
 
     def delete(self, name: str) -> None:
         self._connection.request("DELETE", "galleries", checked_name(name), timeout=None)
 
-    def reembed(self, name: str, model: str, report: ProgressCallback = no_progress) -> Gallery:
+    def reembed(self, name: str, model: str, report: ProgressCallback = no_progress) -> results.Gallery:
         report("Embedding on the server", 0, 1)
-        return self._ask(Gallery, "POST", name, "reembed", json={"model": model}, timeout=None)
+        return self._ask(results.Gallery, "POST", name, "reembed", json={"model": model}, timeout=None)
 
     def export_archive(self, name: str, file: IO[bytes], report: ProgressCallback = no_progress) -> None:
         self._connection.download("galleries", checked_name(name), "archive", file=file, report=report)
 
-    def import_archive(self, name: str | None, file: IO[bytes], report: ProgressCallback = no_progress) -> Gallery:
+    def import_archive(
+        self, name: str | None, file: IO[bytes], report: ProgressCallback = no_progress
+    ) -> results.Gallery:
         report("Importing on the server", 0, 1)
-        content, query = _FromTheStart(file), {"name": name} if name else {}
-        return self._connection.ask(Gallery, "POST", "galleries", content=content, params=query, timeout=None)
+        content, query = RewindingBody(file), {"name": name} if name else {}
+        return self._connection.ask(results.Gallery, "POST", "galleries", content=content, params=query, timeout=None)
 
     def finish_upkeep(self, name: str, report: ProgressCallback = no_progress) -> None:
-        """A server builds its indexes in the background."""
+        pass
 
 
-@dataclass(frozen=True)
-class _FromTheStart:
-    """A body that can be sent again, to a server that was busy."""
-
-    file: IO[bytes]
-
-    def __iter__(self) -> Iterator[bytes]:
-        if self.file.seekable():
-            self.file.seek(0)
-        return iter(partial(self.file.read, _BYTES_AT_ONCE), b"")
-
-
-class Items(GalleryCalls):
+class Items(GalleryCalls, contract.Items):
     def add(
-        self, name: str, images: Iterable[Image], captions: ImageCaptions | None = None
-    ) -> list[Addition | Failure]:
-        sources, results = as_sources(images), list[Addition | Failure]()
-        each = (captions or ImageCaptions()).each(len(sources))
-        for part in in_requests(sources):
-            own = ImageCaptions(captions=each[len(results) : len(results) + len(part)])
-            results += self._upload(Additions, name, "items", images=part, options=given(own)).results
-        return results
-
-    def add_vectors(self, name: str, items: Sequence[VectorItem]) -> list[Addition]:
-        added: list[Addition] = []
-        for start in range(0, len(items), _VECTORS_PER_REQUEST):
-            part = [item.model_dump(mode="json") for item in items[start : start + _VECTORS_PER_REQUEST]]
-            added += self._ask(_Added, "POST", name, "vectors", json={"items": part}).results
+        self, name: str, images: Iterable[Image], captions: options.ImageCaptions | None = None
+    ) -> list[results.Addition | Failure]:
+        sources, added = as_sources(images), list[results.Addition | Failure]()
+        each = (captions or options.ImageCaptions()).each(len(sources))
+        for part in parts(sources):
+            own = given(options.ImageCaptions(captions=each[part]))
+            added += self._upload(results.Additions, name, "items", images=sources[part], data=own).results
         return added
 
-    def add_descriptions(self, name: str, classes: Sequence[Description]) -> list[Addition]:
+    def add_vectors(self, name: str, items: Sequence[options.VectorItem]) -> list[results.Addition]:
+        bodies = ({"items": [item.model_dump(mode="json") for item in items[part]]} for part in parts(items))
+        return [each for body in bodies for each in self._ask(_Added, "POST", name, "vectors", json=body).results]
+
+    def add_descriptions(self, name: str, classes: Sequence[options.Description]) -> list[results.Addition]:
         body = {"classes": [each.model_dump() for each in classes]}
         return self._ask(_Added, "POST", name, "attributes", json=body).results
 
     def attribute_names(self, name: str) -> list[str]:
-        return self._ask(FieldValues, "GET", name, "attributes").values
+        return self._ask(results.FieldValues, "GET", name, "attributes").values
 
-    def get(self, name: str, item: str) -> WholeItem:
-        return self._ask(WholeItem, "GET", name, "items", item)
+    def get(self, name: str, item: str) -> results.WholeItem:
+        return self._ask(results.WholeItem, "GET", name, "items", item)
 
-    def page(self, name: str, paging: ItemPaging | None = None) -> ItemPage:
-        return self._ask(ItemPage, "GET", name, "items", params=given(paging))
+    def page(self, name: str, paging: options.ItemPaging | None = None) -> results.ItemPage:
+        return self._ask(results.ItemPage, "GET", name, "items", params=given(paging))
 
     def values(self, name: str, field: str) -> list[Any]:
-        return self._ask(FieldValues, "GET", name, "values", params={"field": field}).values
+        return self._ask(results.FieldValues, "GET", name, "values", params={"field": field}).values
 
-    def update(self, name: str, item: str, caption: Caption) -> Item:
-        return self._ask(Item, "PATCH", name, "items", item, json=caption.model_dump(exclude_unset=True))
+    def update(self, name: str, item: str, caption: options.Caption) -> results.Item:
+        return self._ask(results.Item, "PATCH", name, "items", item, json=caption.model_dump(exclude_unset=True))
 
     def delete(self, name: str, items: Sequence[str]) -> int:
-        return self._ask(Affected, "POST", name, "items", "delete", json={"items": list(items)}).items
+        return self._ask(results.Affected, "POST", name, "items", "delete", json={"items": list(items)}).items
 
     def original(self, name: str, item: str) -> bytes:
         return self._connection.request("GET", "galleries", checked_name(name), "items", item, "original").content
@@ -154,12 +117,12 @@ class Items(GalleryCalls):
         return self._connection.request("GET", "galleries", checked_name(name), "items", item, "thumbnail.jpg").content
 
 
-class Labels(GalleryCalls):
-    def page(self, name: str, paging: LabelPaging | None = None) -> LabelPage:
-        return self._ask(LabelPage, "GET", name, "labels", params=given(paging))
+class Labels(GalleryCalls, contract.Labels):
+    def page(self, name: str, paging: options.LabelPaging | None = None) -> results.LabelPage:
+        return self._ask(results.LabelPage, "GET", name, "labels", params=given(paging))
 
-    def merge(self, name: str, merger: Merger) -> int:
-        return self._ask(Affected, "POST", name, "labels", "merge", json=merger.model_dump()).items
+    def merge(self, name: str, merger: options.Merger) -> int:
+        return self._ask(results.Affected, "POST", name, "labels", "merge", json=merger.model_dump()).items
 
     def delete(self, name: str, label: str) -> int:
-        return self._ask(Affected, "DELETE", name, "labels", params={"label": label}).items
+        return self._ask(results.Affected, "DELETE", name, "labels", params={"label": label}).items

@@ -1,20 +1,26 @@
-"""The client's calls on kept slides and labs."""
+"""The client's calls on stored slides and labs."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given
+from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.models.validation import checked
+from curvelens.serving import contract
 from curvelens.serving.malaria.results import Decision, SlideDetails, SmearOptions
 from curvelens.serving.malaria.slides.results import Lab, LabList, NegativeSlides, Slide, SlideList
 
 
 @dataclass(frozen=True)
-class Slides:
+class Slides(contract.Slides):
     _connection: Connection
 
-    def create(self, images: Iterable[Image], options: SmearOptions | None = None) -> Slide:
-        return self._connection.upload(Slide, "slides", images=as_sources(images), options=given(options))
+    def create(
+        self, images: Iterable[Image], options: SmearOptions | None = None, report: ProgressCallback = no_progress
+    ) -> Slide:
+        report("Reading on the server", 0, 1)
+        return self._connection.upload(Slide, "slides", images=as_sources(images), data=given(options))
 
     def create_example(self) -> Slide:
         return self._slide("POST", "example")
@@ -32,7 +38,8 @@ class Slides:
     def delete(self, slide: str) -> None:
         self._connection.request("DELETE", "slides", slide)
 
-    def add_fields(self, slide: str, images: Iterable[Image]) -> Slide:
+    def add_fields(self, slide: str, images: Iterable[Image], report: ProgressCallback = no_progress) -> Slide:
+        report("Reading on the server", 0, 1)
         return self._connection.upload(Slide, "slides", slide, "fields", images=as_sources(images))
 
     def remove_field(self, slide: str, field: str) -> Slide:
@@ -46,7 +53,7 @@ class Slides:
 
 
 @dataclass(frozen=True)
-class SlideFiles:
+class SlideFiles(contract.SlideFiles):
     _connection: Connection
 
     def overlay(self, slide: str, field: str) -> bytes:
@@ -69,11 +76,11 @@ class SlideFiles:
 
 
 @dataclass(frozen=True)
-class Labs:
+class Labs(contract.Labs):
     _connection: Connection
 
     def fit(self, name: str, slides: Sequence[str], *, replace: bool = False) -> Lab:
-        body = NegativeSlides(slides=list(slides), replace=replace).model_dump(exclude_defaults=True)
+        body = checked(NegativeSlides, {"slides": list(slides), "replace": replace}).model_dump(exclude_defaults=True)
         return self._connection.ask(Lab, "PUT", "labs", name, json=body)
 
     def all(self) -> list[Lab]:

@@ -1,1 +1,1 @@
-"""The FastAPI app. Each route parses, calls the service, and answers."""
+"""The HTTP layer: routes, keys, limits, logs and metrics."""

@@ -1,4 +1,4 @@
-"""Taking on no more requests than fit, and letting go of those that stall."""
+"""Admission control: a limit on concurrent requests, and a timeout for uploads that stall."""
 
 import asyncio
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from curvelens.serving.api.guard import HEALTH
 
 _ALWAYS_ADMITTED = (*HEALTH, "/metrics")
 _SECONDS_BEFORE_A_REFUSAL = 0.5
-"""A caller that ignores `Retry-After` would otherwise take the cores for its refusals."""
+"""Refusals are delayed, so that a caller who ignores `Retry-After` cannot keep the CPU busy with them."""
 
 
 @dataclass
@@ -29,20 +29,19 @@ class Admission:
         if self._requests >= self.most_requests:
             await asyncio.sleep(_SECONDS_BEFORE_A_REFUSAL)
             message = "The server has as many requests as it takes. Try again in a moment."
-            return await error_response(scope, HTTPStatus.SERVICE_UNAVAILABLE, BusyError.code, message)(
-                scope, receive, send
-            )
-        awaited = scope["method"] != "GET"
+            refusal = error_response(scope, HTTPStatus.SERVICE_UNAVAILABLE, BusyError(message))
+            return await refusal(scope, receive, send)
+        expects_body = scope["method"] != "GET"
 
         async def receive_in_time() -> Message:
-            nonlocal awaited
+            nonlocal expects_body
             try:
-                async with asyncio.timeout(self.seconds_for_a_chunk if awaited else None):
+                async with asyncio.timeout(self.seconds_for_a_chunk if expects_body else None):
                     message = await receive()
             except TimeoutError as error:
                 stalled = f"Nothing more of the request came for {self.seconds_for_a_chunk:g} seconds."
                 raise HTTPException(HTTPStatus.REQUEST_TIMEOUT, stalled) from error
-            awaited = message.get("more_body", False)
+            expects_body = message.get("more_body", False)
             return message
 
         self._requests += 1

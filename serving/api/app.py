@@ -11,29 +11,17 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 from curvelens.serving.api.admission import Admission
-from curvelens.serving.api.errors import EXPECTED, ErrorBody, LastResort, answer_error
+from curvelens.serving.api.errors import EXPECTED, CatchAll, ErrorBody, answer_error
 from curvelens.serving.api.guard import Guard
 from curvelens.serving.api.keys import Keys
-from curvelens.serving.api.logs import Observed, start_logging
+from curvelens.serving.api.logs import Telemetry, start_logging
 from curvelens.serving.api.metrics import count_batch
-from curvelens.serving.api.routes import (
-    classes,
-    galleries,
-    health,
-    inference,
-    items,
-    labs,
-    models,
-    search,
-    slides,
-    smears,
-)
-from curvelens.serving.api.routing import Shortcut
+from curvelens.serving.api.routes import ROUTERS
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 
-_SECONDS_A_THREAD_KEEPS_PYTHON = 0.0005
-"""A search takes the interpreter back dozens of times. At the default, a bulk load would make it wait 5 ms for each."""
+_GIL_SWITCH_SECONDS = 0.0005
+"""A search reacquires the GIL dozens of times. At Python's default, each would wait 5 ms behind a bulk load."""
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +36,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             for failure in service.models().unusable:
                 logger.warning(failure.error.message)
             app.state.service = service
-            sys.setswitchinterval(_SECONDS_A_THREAD_KEEPS_PYTHON)
-            gc.freeze()  # What has been imported stays, and need not be looked through again and again.
+            sys.setswitchinterval(_GIL_SWITCH_SECONDS)
+            gc.freeze()  # The garbage collector need not scan the imported modules' objects again.
             yield
         if log:
             log.close()
@@ -62,20 +50,14 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         responses={"4XX": {"model": ErrorBody}, "5XX": {"model": ErrorBody}},
         redoc_url=None,
     )
-    routers = [
-        each.router for each in (models, search, smears, slides, labs, galleries, items, classes, inference, health)
-    ]
-    for router in routers:
+    for router in ROUTERS:
         app.include_router(router)
     if keys.access:
         spec = app.openapi()
-        spec["components"]["securitySchemes"], spec["security"] = (
-            {"key": {"type": "http", "scheme": "bearer"}},
-            [{"key": []}],
-        )
-    app.add_middleware(Shortcut, routers=routers)
-    app.add_middleware(LastResort)
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        spec["security"] = [{"key": []}]
+    app.add_middleware(CatchAll)
     app.add_middleware(Admission, most_requests=chosen.max_requests, seconds_for_a_chunk=chosen.upload_timeout)
     app.add_middleware(Guard, keys=keys)
-    app.add_middleware(Observed, log=log)
+    app.add_middleware(Telemetry, log=log)
     return app

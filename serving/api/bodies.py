@@ -1,22 +1,25 @@
-"""Bodies that are read whole into memory, within a limit for each and a limit for all."""
+"""Request bodies that are read whole into memory, with a limit on each and on their total."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 from starlette.types import Message
 
 from curvelens.models.errors import BusyError, LimitError
 
 MOST_BODY_BYTES = 200_000_000
-_ALWAYS_ADMITTED = 1_000_000
+_ALWAYS_ADMITTED, _SMALL_BYTES = 1_000_000, 50_000
 
 _held = 0
 
 
 @asynccontextmanager
 async def whole_body(request: Request) -> AsyncIterator[Request]:
-    """Gives the same request, with its body read. Large ones that would not fit beside others are told to wait."""
+    """Yield the request with its body read. A large body that does not fit beside the others raises `BusyError`."""
     global _held
     received = 0
 
@@ -36,6 +39,30 @@ async def whole_body(request: Request) -> AsyncIterator[Request]:
         yield counted
     finally:
         _held -= received
+
+
+class ParsedRequest(Request):
+    """A request whose JSON is a record that has been validated already, so that FastAPI only hands it on."""
+
+    content: bytes
+    record: BaseModel
+
+    @classmethod
+    async def of(cls, request: Request, kind: type[BaseModel]) -> ParsedRequest:
+        parsed = cls({**request.scope, "headers": [(b"content-type", b"application/json")]})
+        parsed.content = content = await request.body()
+        parse = kind.model_validate_json
+        try:
+            parsed.record = parse(content) if len(content) < _SMALL_BYTES else await run_in_threadpool(parse, content)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from error
+        return parsed
+
+    async def body(self) -> bytes:
+        return self.content
+
+    async def json(self) -> BaseModel:
+        return self.record
 
 
 def _check(size: int) -> None:

@@ -40,16 +40,18 @@ class ErrorBody(BaseModel):
 
 
 class _ProtocolError(BaseModel):
-    """The Open Inference Protocol has its own form."""
+    """An error in the form that the Open Inference Protocol prescribes."""
 
     error: str
 
 
-def error_response(scope: Scope, status: int, code: str, message: str) -> Response:
-    scope["error_code"], message = code, message.encode(errors="replace").decode()
+def error_response(scope: Scope, status: int, error: errors.CurvelensError) -> Response:
+    scope["error_code"], message = error.code, error.message.encode(errors="replace").decode()
     in_protocol = scope["path"].startswith("/v2/models")
-    body = _ProtocolError(error=message) if in_protocol else ErrorBody(error=Notice(code=code, message=message))
-    return Response(body.model_dump_json(), status, _HEADERS.get(status), "application/json")
+    body = _ProtocolError(error=message) if in_protocol else ErrorBody(error=Notice(code=error.code, message=message))
+    kinds = [kind.__name__ for kind in type(error).__mro__ if kind in errors.ERRORS.values()]
+    headers = _HEADERS.get(status, {}) | ({errors.ERROR_HEADER: kinds[0]} if kinds else {})
+    return Response(body.model_dump_json(), status, headers, "application/json")
 
 
 async def answer_error(request: Request, error: Exception) -> Response:
@@ -59,8 +61,8 @@ async def answer_error(request: Request, error: Exception) -> Response:
 
 
 @dataclass(frozen=True)
-class LastResort:
-    """Starlette's own lies outside the other middleware, where a failure would get no id and no count."""
+class CatchAll:
+    """Answers unexpected exceptions. Starlette's own handler runs outside `Telemetry`, which would miss them."""
 
     app: ASGIApp
 
@@ -73,18 +75,19 @@ class LastResort:
             await error_response(scope, *_explained(error))(scope, receive, send)
 
 
-def _explained(error: Exception) -> tuple[int, str, str]:
+def _explained(error: Exception) -> tuple[int, errors.CurvelensError]:
+    """Return the status and the error to answer an exception with."""
     match error:
         case errors.CurvelensError():
-            return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), error.code, error.message
+            return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), error
         case RequestValidationError():
-            return HTTPStatus.UNPROCESSABLE_ENTITY, errors.InputError.code, describe(error.errors()[:10])
-        case HTTPException():
-            return error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail
+            return _explained(errors.InputError(describe(error.errors()[:10])))
+        case HTTPException(status_code=status):
+            return status, errors.CurvelensError(error.detail, code=HTTPStatus(status).name.lower())
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
-            message = "The server's disk is full. Nothing was changed."
-            return HTTPStatus.SERVICE_UNAVAILABLE, errors.StoreError.code, message
+            return _explained(errors.StoreError("The server's disk is full. Nothing was changed."))
         case ClientDisconnect():
-            return HTTPStatus.BAD_REQUEST, errors.InputError.code, "The request was cut off."
+            return HTTPStatus.BAD_REQUEST, errors.InputError("The request was cut off.")
     logger.error("A request failed.", exc_info=error)
-    return HTTPStatus.INTERNAL_SERVER_ERROR, "internal_error", "The server failed. Its log says why."
+    message = "The server failed. Its log says why."
+    return HTTPStatus.INTERNAL_SERVER_ERROR, errors.CurvelensError(message, code="internal_error")

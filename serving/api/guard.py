@@ -1,4 +1,4 @@
-"""Keeping strangers away from the API, and web pages too: any site can make a browser call 127.0.0.1."""
+"""Checks of the API key, and of Host and Origin, because any website can make a browser call 127.0.0.1."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from curvelens.models.errors import AccessError
 from curvelens.serving.api.addresses import is_loopback
 from curvelens.serving.api.errors import error_response
 from curvelens.serving.api.keys import Keys
@@ -19,7 +20,7 @@ _NO_KEY = "This server needs a key, as `Authorization: Bearer KEY`. On the serve
 
 @dataclass(frozen=True)
 class Guard:
-    """A server with no keys answers only under the loopback's own names."""
+    """Refuses unauthorised requests. Without keys, it also refuses any Host but the loopback, against DNS rebinding."""
 
     app: ASGIApp
     keys: Keys
@@ -31,9 +32,9 @@ class Guard:
             scope["access"] = self.keys.grant(headers.get(b"x-api-key") or _bearer(headers.get(b"authorization", b"")))
             if not _same_site(headers.get(b"host", b"localhost"), headers.get(b"origin"), bool(self.keys.access)):
                 message = "The request's Host or Origin is not this server."
-                app = error_response(scope, HTTPStatus.FORBIDDEN, "forbidden", message)
+                app = error_response(scope, HTTPStatus.FORBIDDEN, AccessError(message))
             elif not (scope["access"] or path in _OPEN or path.startswith(_OPEN_FOLDER)):
-                app = error_response(scope, HTTPStatus.UNAUTHORIZED, "unauthorized", _NO_KEY)
+                app = error_response(scope, HTTPStatus.UNAUTHORIZED, AccessError(_NO_KEY, code="unauthorized"))
         await app(scope, receive, send)
 
 

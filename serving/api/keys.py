@@ -1,4 +1,4 @@
-"""Who may read, and who may write."""
+"""API keys, which grant either read-only or read-write access."""
 
 import hmac
 import secrets
@@ -19,13 +19,13 @@ Access = Literal["read", "write"]
 
 @dataclass(frozen=True)
 class Keys:
-    """With none at all, everybody may write."""
+    """The keys that a server accepts. If there are none, every request may write."""
 
     access: tuple[tuple[bytes, Access], ...]
 
     @classmethod
     def of(cls, settings: Settings) -> Keys:
-        """A setting may hold several keys between commas, so that one can be replaced without a gap."""
+        """Collect the keys. A setting may hold several, separated by commas, so that keys can be rotated."""
         writers, readers = _listed(settings.api_key), _listed(settings.read_only_key)
         if readers or not is_loopback(settings.host):
             writers = writers or [own_key(settings, "write")]
@@ -41,7 +41,7 @@ class Keys:
 
 
 def own_key(settings: Settings, access: Access) -> str:
-    """The data folder's own, which is made at its first use."""
+    """Return the key that is kept in the data folder, and generate it at its first use."""
     file = key_file(settings, access)
     with FileLock(settings.folder("scratch") / "keys.lock"):
         if not file.exists():

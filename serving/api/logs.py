@@ -28,7 +28,7 @@ _request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class JsonLog(logging.Handler):
-    """Written by a thread of its own, so that a log which nobody reads stops no request."""
+    """A handler that writes JSON lines from its own thread, so that a blocked stderr never blocks a request."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,7 +53,7 @@ class JsonLog(logging.Handler):
         while not closing:
             closing = self._closing.wait(_SECONDS_BETWEEN_WRITES)
             lines = [_line(*self._waiting.popleft()) for _ in range(len(self._waiting))]
-            for start in range(0, len(lines), 16):  # Short writes reach a pipe whole, among other workers' own.
+            for start in range(0, len(lines), 16):  # Short writes to a pipe do not interleave with other workers'.
                 with suppress(OSError):
                     os.write(2, "".join(lines[start : start + 16]).encode())
 
@@ -64,7 +64,7 @@ class _TextLog(logging.Handler):
 
 
 def start_logging(kind: str) -> JsonLog | None:
-    """Once in each process. A terminal gets plain lines, and none for requests."""
+    """Set logging up, once for each process. The text format, which a terminal gets, has no lines for requests."""
     ours = logging.getLogger("curvelens")
     if not any(isinstance(each, JsonLog | _TextLog) for each in ours.handlers):
         handler = _TextLog() if kind == "text" or (kind == "auto" and sys.stderr.isatty()) else JsonLog()
@@ -75,8 +75,8 @@ def start_logging(kind: str) -> JsonLog | None:
 
 
 @dataclass(frozen=True)
-class Observed:
-    """Gives each request an id, a line in the log and its metrics."""
+class Telemetry:
+    """This middleware gives each request an id, a line in the log and its metrics."""
 
     app: ASGIApp
     log: JsonLog | None
@@ -110,7 +110,7 @@ def _line(at: float, level: str, fields: dict[str, Any]) -> str:
 
 
 def _where(record: logging.LogRecord) -> list[str]:
-    """An exception's type and frames. Its message may quote a label."""
+    """List an exception's type and stack frames. Its message is left out, because it may quote a label."""
     kind, _, trace = record.exc_info or (None, None, None)
     frames = (f"{frame.filename}:{frame.lineno} {frame.name}" for frame in traceback.extract_tb(trace))
     return [getattr(kind, "__name__", ""), *frames]

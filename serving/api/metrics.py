@@ -1,4 +1,4 @@
-"""Prometheus metrics. Counts add up over the workers, and what is said of galleries comes from the store."""
+"""Prometheus metrics. Counters are summed over the workers, and the gauges of galleries are read from the store."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What routes ask FastAPI to hand them."""
+"""The FastAPI dependencies that routes share."""
 
 from typing import Annotated
 

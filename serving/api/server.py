@@ -25,8 +25,18 @@ from curvelens.serving.inference.engine import Engine
 from curvelens.serving.settings import Settings
 
 SECONDS_TO_DRAIN = 60
-_SECONDS_BEFORE_A_WORKER_IS_LOST = 60
-_SECONDS_OF_KEEP_ALIVE = 75  # Longer than a proxy's usual minute, or it would send on a connection as it closes.
+_OPTIONS = {
+    "app": f"{__name__}:worker_app",
+    "factory": True,
+    "log_config": None,
+    "access_log": False,  # A query may hold a patient's name.
+    "server_header": False,
+    "proxy_headers": False,
+    "ws": "none",
+    "timeout_keep_alive": 75,  # Longer than a proxy's usual minute, or it would send on a connection as it closes.
+    "timeout_graceful_shutdown": SECONDS_TO_DRAIN,
+    "timeout_worker_healthcheck": 60,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -41,37 +51,28 @@ def run_api(settings: Settings) -> None:
     if needs_key and not settings.api_key:
         logger.info("It needs a key, which `curvelens key` prints. It is kept in %s.", key_file(settings, "write"))
     settings.export()
-    with tempfile.TemporaryDirectory() as shared_metrics:
+    with tempfile.TemporaryDirectory() as shared_metrics, suppress(KeyboardInterrupt):
         if settings.workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = shared_metrics
-        config = uvicorn.Config(
-            f"{__name__}:worker_app",
-            factory=True,
-            host=settings.host,
-            port=settings.port,
-            workers=settings.workers,
-            log_config=None,
-            access_log=False,  # A query may hold a patient's name.
-            server_header=False,
-            proxy_headers=False,
-            ws="none",
-            timeout_keep_alive=_SECONDS_OF_KEEP_ALIVE,
-            timeout_graceful_shutdown=SECONDS_TO_DRAIN,
-            timeout_worker_healthcheck=_SECONDS_BEFORE_A_WORKER_IS_LOST,
-        )
-        with suppress(KeyboardInterrupt):
-            if settings.workers > 1:
-                socket_for_all = _SocketOfItsOwn(settings) if sys.platform == "linux" else config.bind_socket()
-                Multiprocess(config, sockets=[cast(socket.socket, socket_for_all)]).run()
-            else:
-                (server := uvicorn.Server(config)).run()
-                if not server.started:
-                    raise ServerError("The API did not start. Its log says why.")
+        options: dict[str, Any] = {
+            "host": settings.host,
+            "port": settings.port,
+            "workers": settings.workers,
+            **_OPTIONS,
+        }
+        if settings.workers > 1 and sys.platform == "linux":
+            # `uvicorn.run` would share one socket, and its documented API takes no others. A test guards this use.
+            Multiprocess(uvicorn.Config(**options), sockets=[cast(socket.socket, _SocketPerWorker(settings))]).run()
+            return
+        try:
+            uvicorn.run(**options)
+        except SystemExit as error:
+            raise ServerError("The API did not start. Its log says why.") from error
 
 
 @dataclass(frozen=True)
-class _SocketOfItsOwn:
-    """Becomes a new socket in each worker, so that the kernel deals connections out evenly."""
+class _SocketPerWorker:
+    """Unpickles as a new SO_REUSEPORT socket in each worker, so that the kernel balances the connections."""
 
     settings: Settings
 
@@ -80,7 +81,7 @@ class _SocketOfItsOwn:
 
 
 def _bound(host: str, port: int) -> socket.socket:
-    """It listens only once its worker is ready."""
+    """Bind a socket without listening, which uvicorn starts once the worker is ready."""
     own = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
         own.setsockopt(socket.SOL_SOCKET, option, 1)
@@ -89,7 +90,7 @@ def _bound(host: str, port: int) -> socket.socket:
 
 
 def worker_app() -> FastAPI:
-    """A worker whose supervisor is killed stops too, or it would keep the port from the next server."""
+    """Create a worker's app. The worker stops if its supervisor is killed, or it would keep the port occupied."""
 
     def stop_after(supervisor: multiprocessing.process.BaseProcess) -> None:
         supervisor.join()
@@ -101,6 +102,6 @@ def worker_app() -> FastAPI:
 
 
 def _check_device(settings: Settings) -> None:
-    """Here a missing GPU is one clear line. In a worker it would be a traceback."""
+    """Load the models once before the workers start, so that a missing GPU is one line and not a traceback."""
     with Engine(settings) as engine:
         engine.models()

@@ -62,7 +62,7 @@ def read_request(
 
 
 def write_answer(model: str, request: InferenceRequest, outputs: Outputs) -> tuple[bytes, Mapping[str, str]]:
-    """The body, and its headers."""
+    """Encode the outputs that were asked for, and return the response's body and headers."""
     entries, raw = [], []
     for wanted in request.outputs or [WantedOutput(name=name) for name in outputs]:
         if (array := outputs.get(wanted.name)) is None:

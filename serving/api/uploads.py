@@ -36,7 +36,7 @@ class Upload:
 
 
 def images_body(options: type[BaseModel] | None = None) -> dict[str, Any]:
-    """The OpenAPI description of what `read_upload` takes."""
+    """Describe, for OpenAPI, the request that `read_upload` takes."""
     binary = {"type": "string", "format": "binary"}
     parts = {"type": "object", "properties": {"images": {"type": "array", "items": binary}}, "required": ["images"]}
     return {
@@ -46,7 +46,7 @@ def images_body(options: type[BaseModel] | None = None) -> dict[str, Any]:
 
 
 def query_parameters(options: type[BaseModel]) -> dict[str, Any]:
-    """The OpenAPI description of a record's fields, in the query. Those that are objects or lists come as JSON."""
+    """Describe a record's fields as query parameters, for OpenAPI. Objects and lists are sent as JSON text."""
 
     def parameter(name: str, schema: dict[str, Any]) -> dict[str, Any]:
         if {each.get("type") for each in schema.get("anyOf", [schema])} & {"object", "array"}:
@@ -57,7 +57,7 @@ def query_parameters(options: type[BaseModel]) -> dict[str, Any]:
 
 
 async def read_upload(request: Request) -> Upload:
-    """Options may come in the query or as text parts."""
+    """Read a request's images, and its options from the query or from text parts."""
     _check_size(int(request.headers.get("content-length", 0)))
     kind, parameters = parse_options_header(request.headers.get("content-type", ""))
     upload, spool = Upload(text=dict(request.query_params) if request.scope["query_string"] else {}), _Spool()
@@ -89,7 +89,7 @@ def _check_size(size: int) -> None:
 
 
 class _Spool:
-    """Lives as long as any of its images, which a shared batch may hold after their own request has gone."""
+    """A request's image bytes, in memory or a temporary file. It outlives the request while a batch uses an image."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -104,7 +104,7 @@ class _Spool:
             self._file.write(held.getbuffer())
 
     def source(self, name: str, *, start: int) -> ImageSource:
-        """The image that runs from `start` to the present end."""
+        """Return the image that runs from `start` to the present end."""
         return ImageSource(name, self.size - start, partial(self._read, start, self.size - start))
 
     def _read(self, start: int, size: int) -> bytes:
@@ -158,5 +158,5 @@ class _Parts:
 
 
 def _as_utf8(header_text: str | None) -> str:
-    """A name in another encoding must not cost the request."""
+    """Decode a header as UTF-8 with replacements, so that a name in another encoding does not fail the request."""
     return (header_text or "").encode("latin-1", "replace").decode(errors="replace").replace("\0", "")

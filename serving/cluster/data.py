@@ -23,12 +23,12 @@ _IMAGES_AT_ONCE = 256
 
 
 def embed(images: ray.data.Dataset, model: str, *, actors: int = 2, **settings: Any) -> ray.data.Dataset:
-    """Gives `embedding` in place of `bytes`. It is NaN for an image that fails."""
+    """Replace each row's `bytes` with its `embedding`, which is NaN for an image that fails."""
     return _mapped(images, _Embedder, model, actors, settings)
 
 
 def load(images: ray.data.Dataset, gallery: str, *, actors: int = 2, **settings: Any) -> ray.data.Dataset:
-    """Adds each image with its `label` and its `metadata` (JSON), and gives its `id`. A repeated load adds nothing."""
+    """Add each image with its `label` and its `metadata` (JSON), and give its `id`. A repeated load adds nothing."""
     loaded: ray.data.Dataset = _mapped(images, _Loader, gallery, actors, settings).materialize()
     return loaded
 
@@ -54,7 +54,7 @@ class _Embedder(_Worker):
     def __call__(self, batch: Batch) -> Batch:
         results = self.service.vectors(model := self.service.model(self.name), _images(batch))
         missing = np.full(model.dimensions, np.nan, np.float32)
-        return _answered(
+        return _with_results(
             batch, results, embedding=np.stack([missing if isinstance(each, Failure) else each for each in results])
         )
 
@@ -67,7 +67,7 @@ class _Loader(_Worker):
             for row in range(len(batch["bytes"]))
         ]
         results = self.service.items.add(self.name, _images(batch), checked(ImageCaptions, {"captions": captions}))
-        return _answered(
+        return _with_results(
             batch, results, id=np.array(["" if isinstance(each, Failure) else each.id for each in results])
         )
 
@@ -79,6 +79,6 @@ def _images(batch: Batch) -> list[ImageSource]:
     ]
 
 
-def _answered(batch: Batch, results: list[Any], **columns: NDArray[Any]) -> Batch:
+def _with_results(batch: Batch, results: list[Any], **columns: NDArray[Any]) -> Batch:
     errors = np.array([each.error.message if isinstance(each, Failure) else "" for each in results])
     return {name: column for name, column in batch.items() if name != "bytes"} | columns | {"error": errors}

@@ -12,13 +12,13 @@ from curvelens.serving.settings import Settings
 
 
 def build(arguments: Mapping[str, Any]) -> serve.Application:
-    """Takes `replicas`, `cores` and `gpus` for each, and any of the server's settings."""
+    """Build the application from `replicas`, each replica's `cores` and `gpus`, and any of the server's settings."""
     options = dict(arguments)
     replicas, cores, gpus = (
         float(options.pop(name, usual)) for name, usual in (("replicas", 2), ("cores", 1), ("gpus", 0))
     )
     settings = Settings.load(**options | {"workers": 1, "cores": max(1, round(cores))})
-    # Ray listens, and may do so anywhere. Nor could each machine make the same key of its own.
+    # Ray may listen on any address, so a key is needed. It must be given, or each machine would generate another.
     if not settings.api_key or (replicas > 1 and not settings.database):
         raise InputError("On Ray, curvelens needs CURVELENS_API_KEY, and CURVELENS_DATABASE for several replicas.")
 

@@ -1,4 +1,4 @@
-"""Erasing the galleries and slides whose time is up."""
+"""Erasing the galleries and slides that have expired."""
 
 import logging
 from contextlib import suppress
@@ -42,7 +42,7 @@ def expire(registry: GalleryRegistry) -> None:
 
 
 def _is_due(gallery: GalleryRow, days: float | None, now: datetime) -> bool:
-    """A gallery's own time wins over the server's."""
+    """Say whether a gallery has expired. Its own `expires_at` overrides the server's `gallery_days`."""
     if expires_at := GallerySettings(**gallery.settings).expires_at:
         return expires_at <= now
     return days is not None and gallery.created_at.replace(tzinfo=UTC) + timedelta(days) <= now

@@ -1,4 +1,4 @@
-"""A backup is a store of its own in one SQLite file, with the added models. It restores into either kind of store."""
+"""Backups. Each is a SQLite store that also holds the added models, and restores into SQLite or PostgreSQL."""
 
 import shutil
 import tempfile
@@ -16,8 +16,10 @@ from curvelens.models.progress import ProgressCallback
 from curvelens.serving.galleries.storage import lifetime
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.integrity import DamagedStoreError
-from curvelens.serving.store.tables import Base, GalleryRow, IndexRow
+from curvelens.serving.store.tables import Base, GalleryRow, IndexRow, JobInputRow, JobRow
 
+_TABLES = [table for table in Base.metadata.sorted_tables if table not in (JobRow.__table__, JobInputRow.__table__)]
+"""Jobs are left out: their inputs must not outlive them, and a restore must not run them again."""
 _ADDED = sa.Table(
     "added_models",
     sa.MetaData(),
@@ -30,9 +32,9 @@ _FILES_AT_ONCE, _ROWS_AT_ONCE = 16, 2_000
 
 
 def write_backup(database: Database, catalogue: Catalogue, file: Path, report: ProgressCallback) -> None:
-    """Of one moment, whatever is written meanwhile. The file appears whole or not at all.
+    """Write a consistent snapshot of the store, atomically, while other processes may go on writing.
 
-    Rows are copied and not pages, so nothing that was erased comes along.
+    It copies rows instead of pages, so no remnant of erased data is copied.
     """
     if file.exists():
         raise ConflictError(f"{file} exists. Name a new file.")
@@ -51,27 +53,26 @@ def write_backup(database: Database, catalogue: Catalogue, file: Path, report: P
 def restore_backup(
     database: Database, catalogue: Catalogue, file: Path, scratch: Path, report: ProgressCallback
 ) -> None:
-    """Into an empty store, in one transaction."""
+    """Restore a backup into an empty store, in one transaction."""
     with (
         tempfile.TemporaryDirectory(dir=scratch) as folder,
-        # Opening it brings an older one up to date, which must not change the user's own copy.
+        # Opening an older backup migrates it, which must not change the user's own file.
         closing(_opened(shutil.copyfile(file, Path(folder, "backup")), file)) as backup,
         backup.reading() as source,
         database.writing() as target,
     ):
-        if any(target.scalar(sa.select(sa.exists().select_from(table))) for table in Base.metadata.sorted_tables):
+        if any(target.scalar(sa.select(sa.exists().select_from(table))) for table in _TABLES):
             raise ConflictError("The store is not empty. Restore into a new --home or a new --database.")
         _copy(source, target, report)
-        _count_on(target)
+        _advance_sequences(target)
         _restore_models(source, catalogue, Path(folder, "models"))
 
 
 def _opened(copy: Path, file: Path) -> Database:
     try:
         with (backup := Database(copy)).reading() as session:
-            if session.scalar(sa.text("PRAGMA quick_check(1)")) == "ok" and sa.inspect(session.connection()).has_table(
-                _ADDED.name
-            ):
+            is_sound = session.scalar(sa.text("PRAGMA quick_check(1)")) == "ok"
+            if is_sound and sa.inspect(session.connection()).has_table(_ADDED.name):
                 return backup
         backup.close()
     except DamagedStoreError:
@@ -80,15 +81,15 @@ def _opened(copy: Path, file: Path) -> Database:
 
 
 def _copy(source: Session, target: Session, report: ProgressCallback) -> None:
-    for done, table in enumerate(tables := Base.metadata.sorted_tables):
-        report(f"Copying {table.name}", done, len(tables))
+    for done, table in enumerate(_TABLES):
+        report(f"Copying {table.name}", done, len(_TABLES))
         size = _FILES_AT_ONCE if table.name in _WITH_FILES else _ROWS_AT_ONCE
         for rows in source.execute(sa.select(table), execution_options={"yield_per": size}).mappings().partitions():
             target.execute(sa.insert(table), list(map(dict, rows)))
 
 
-def _count_on(session: Session) -> None:
-    """PostgreSQL's counters do not notice ids that were given."""
+def _advance_sequences(session: Session) -> None:
+    """Move PostgreSQL's sequences past the restored ids, which inserting explicit ids does not do."""
     if session.connection().dialect.name == "postgresql":
         for table in (GalleryRow, IndexRow):
             counter = sa.func.pg_get_serial_sequence(table.__tablename__, "id")

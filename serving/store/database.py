@@ -1,4 +1,4 @@
-"""The SQL store, brought up to date when it is opened."""
+"""Transactions on the SQL store, which is migrated to the current schema when it is opened."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -20,8 +20,8 @@ from curvelens.serving.store.sqlite import Sqlite
 _MIGRATIONS = "curvelens.serving.store:migrations"
 
 
-class _Kind(Protocol):
-    """What differs between the two databases."""
+class _Dialect(Protocol):
+    """The operations that differ between SQLite and PostgreSQL."""
 
     engine: sqlalchemy.Engine
     begin_reading: str
@@ -36,7 +36,7 @@ class _Kind(Protocol):
 
     def explain(self, cause: Exception) -> CurvelensError: ...
 
-    def turn(self, *, wait: bool = True) -> AbstractContextManager[None]: ...
+    def write_lock(self, *, wait: bool = True) -> AbstractContextManager[None]: ...
 
     def removing_remnants(self, session: Session) -> AbstractContextManager[None]: ...
 
@@ -55,71 +55,71 @@ class Database:
     """The store, in a SQLite file or at a PostgreSQL URL. Without `create`, it must be there already."""
 
     def __init__(self, location: Path | str, *, create: bool = True) -> None:
-        self._kind: _Kind = Sqlite(location) if isinstance(location, Path) else _postgres(location)
+        self._dialect: _Dialect = Sqlite(location) if isinstance(location, Path) else _postgres(location)
         try:
             with self._explained():
-                if not create and not self._kind.exists():
+                if not create and not self._dialect.exists():
                     place = f"at {location}" if isinstance(location, Path) else "in this PostgreSQL database"
                     raise NotFoundError(f"There is no store {place}.")
-                self._kind.prepare(_migrate)
+                self._dialect.prepare(_migrate)
             self._bring_up_to_date()
         except BaseException:
-            self._kind.engine.dispose()
+            self._dialect.engine.dispose()
             raise
 
     def reading(self) -> AbstractContextManager[Session]:
-        """Sees the store as it was at one moment."""
-        return self._transaction(self._kind.begin_reading)
+        """Begin a read-only transaction, which sees one snapshot of the store."""
+        return self._transaction(self._dialect.begin_reading)
 
     @contextmanager
     def writing(self, *, wait: bool = True) -> Iterator[Session]:
-        """Excludes other writers from the start, so that what it has read still holds when it commits.
+        """Begin a transaction that holds the write lock throughout, so that what it reads still holds at its commit.
 
         Without `wait`, a SQLite store that is being written or vacuumed raises a `StoreError` at once.
         """
-        with self._kind.turn(wait=wait), self._transaction(self._kind.begin_writing) as session:
+        with self._dialect.write_lock(wait=wait), self._transaction(self._dialect.begin_writing) as session:
             yield session
 
     @contextmanager
     def erasing(self) -> Iterator[Session]:
-        """As `writing`, and what it deletes or overwrites also leaves a SQLite store's files.
+        """Begin a write transaction that also wipes what it deletes or overwrites from a SQLite store's files.
 
         In a large table, stray copies of a row may stay until `finish_erasing`.
         """
-        with self._kind.turn():
-            with self.writing() as session, self._kind.removing_remnants(session):
+        with self._dialect.write_lock():
+            with self.writing() as session, self._dialect.removing_remnants(session):
                 yield session
-            self._kind.wipe_log()
+            self._dialect.wipe_log()
 
     def finish_erasing(self, cancelled: Callable[[], bool] = lambda: False, *, now: bool = True) -> None:
-        """Does what erasures left for later, in any process. Unless `now`, a VACUUM waits until it is due."""
+        """Do the checkpoint and VACUUM that any process's erasures deferred. Unless `now`, VACUUM only when due."""
         with self._explained():
-            self._kind.wipe_log()
-            self._kind.vacuum(cancelled, due=not now)
+            self._dialect.wipe_log()
+            self._dialect.vacuum(cancelled, due=not now)
 
     def owes_vacuum(self) -> bool:
-        """Whether the file may still hold stray copies of erased rows."""
+        """Say whether the file may still hold stray copies of erased rows."""
         with self._explained():
-            return self._kind.owes_vacuum()
+            return self._dialect.owes_vacuum()
 
     def check(self) -> None:
-        """Raises a `StoreError` unless the store is still there, and answers."""
-        self._kind.check()
+        """Raise a `StoreError` unless the store is still there, and answers."""
+        self._dialect.check()
         with self.reading() as session:
             session.connection().exec_driver_sql("SELECT 1 FROM alembic_version").all()
 
     @contextmanager
-    def try_lock(self, job: str, gallery_id: int) -> Iterator[bool]:
-        """Says whether this thread now holds it, alone among all processes. One that is killed lets go of it."""
-        with self._explained(), self._kind.try_lock(f"{job}-{gallery_id}") as held:
+    def try_lock(self, purpose: str, gallery_id: int) -> Iterator[bool]:
+        """Try to take a lock that all processes share, and yield whether it was free. Dying releases it too."""
+        with self._explained(), self._dialect.try_lock(f"{purpose}-{gallery_id}") as held:
             yield held
 
     def close(self) -> None:
-        self._kind.close()
+        self._dialect.close()
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Session]:
-        with self._explained(), Session(self._kind.engine, expire_on_commit=False) as session, session.begin():
+        with self._explained(), Session(self._dialect.engine, expire_on_commit=False) as session, session.begin():
             session.connection().exec_driver_sql(begin)
             yield session
 
@@ -127,13 +127,13 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (exc.DBAPIError, self._kind.driver_error) as error:
-            raise self._kind.explain(getattr(error, "orig", error)) from error
+        except (exc.DBAPIError, self._dialect.driver_error) as error:
+            raise self._dialect.explain(getattr(error, "orig", error)) from error
         except exc.TimeoutError as error:
             raise BusyError("Every connection to the store is in use. Try again in a moment.") from error
 
     def _bring_up_to_date(self) -> None:
-        """It looks first, so that a command that only reads never waits for a writer."""
+        """Migrate the schema. The version is read first, so that opening a current store never waits for a writer."""
         with self.reading() as session:
             revision = MigrationContext.configure(session.connection()).get_current_revision()
         if revision != ScriptDirectory.from_config(_config()).get_current_head():
@@ -154,7 +154,7 @@ def _config(**attributes: sqlalchemy.Connection) -> Config:
     return config
 
 
-def _postgres(url: str) -> _Kind:
+def _postgres(url: str) -> _Dialect:
     try:
         from curvelens.serving.store.postgres import Postgres
     except ModuleNotFoundError as error:

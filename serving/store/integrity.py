@@ -31,18 +31,18 @@ class DamagedStoreError(StoreError):
 
 
 def is_present(file: Path) -> bool:
-    """Whether there is a store, or what is left of one."""
+    """Say whether there is a store, even a damaged one of which only the log or a link is left."""
     return file.exists(follow_symlinks=False) or bool(_size(_log_of(file)))
 
 
 def check_length(file: Path) -> None:
-    """Refuses what SQLite would take for a new database. It costs one `stat`."""
+    """Refuse a file that SQLite would take for a new database. It costs one `stat`."""
     if (size := _size(file)) < _SMALLEST_PAGE:
         raise DamagedStoreError.of(file, f"is cut short, to {size} bytes" if file.exists() else "is missing")
 
 
 def check_whole(file: Path, timeout: float) -> None:
-    """Refuses a store that lacks pages, or lacks our tables."""
+    """Refuse a store that lacks pages, or lacks our tables."""
     check_length(file)
     with closing(sqlite3.connect(file, timeout=timeout, isolation_level=None)) as connection:
         # A checkpoint would pad a file that is cut short with zeros, and the next start would accept it.
@@ -57,7 +57,7 @@ def check_whole(file: Path, timeout: float) -> None:
 
 
 def _lacks_pages(file: Path, page_size: int, pages: int) -> bool:
-    """Pages past the file's end must be in the log. That of the lock byte is never written."""
+    """Say whether a page past the file's end is missing from the log too. SQLite never writes the lock-byte page."""
     beyond = set(range(_size(file) // page_size + 1, pages + 1)) - {_LOCK_BYTE // page_size + 1}
     return bool(beyond and beyond - _logged_pages(_log_of(file), page_size))
 
@@ -77,7 +77,7 @@ def _logged_pages(log: Path, page_size: int) -> set[int]:
 
 
 def _log_of(file: Path) -> Path:
-    """SQLite follows a link, and keeps the log beside its target."""
+    """Return the write-ahead log's path. SQLite follows a symbolic link, and keeps the log beside its target."""
     return Path(f"{file.resolve()}-wal")
 
 

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 import psutil
 
-# As Linux, macOS and the BSDs name them, less any "fuse." prefix. The last row are a virtual machine's shared folders.
+# The types as Linux, macOS and the BSDs name them, without "fuse.". The last row has virtual machines' shared folders.
 _NETWORKED = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "ncpfs", "coda", "davfs", "webdav", "sshfs", "curlftpfs"),
     *("ceph", "ceph-fuse", "glusterfs", "lustre", "beegfs", "gpfs", "juicefs", "mfs", "gvfsd-fuse"),
@@ -14,7 +14,7 @@ _NETWORKED = {
 
 
 def network_file_system(folder: PurePath) -> str | None:
-    """Names the kind of network file system that a resolved path is on, if it is on one."""
+    """Name the kind of network file system that a resolved path is on, if it is on one."""
     if folder.drive.startswith("\\\\"):  # Resolving a path on a mapped drive gives a UNC path too.
         return "SMB"
     # Of two mounts on one folder, the later hides the earlier, and `max` takes the first.

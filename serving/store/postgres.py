@@ -16,7 +16,7 @@ _POOLED, _MORE_AT_A_PEAK = 4, 16
 
 
 class Postgres:
-    """Writers take turns, as on SQLite, so that keys and revisions become visible in their order."""
+    """An advisory lock serialises writers, as on SQLite, so that keys and revisions become visible in their order."""
 
     begin_reading = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     begin_writing = "SET LOCAL lock_timeout = '60s'; SELECT pg_advisory_xact_lock(hashtext('curvelens'))"
@@ -30,7 +30,7 @@ class Postgres:
         self.engine = sqlalchemy.create_engine(
             address,
             connect_args={key: value for key, value in _CONNECTION.items() if key not in address.query},
-            isolation_level="READ COMMITTED",  # A writer must see what was committed while it waited for its turn.
+            isolation_level="READ COMMITTED",  # A writer must see what was committed while it waited for the lock.
             hide_parameters=True,
             pool_pre_ping=True,
             pool_size=_POOLED,
@@ -44,10 +44,10 @@ class Postgres:
         """An empty database needs nothing but the migrations."""
 
     def check(self) -> None:
-        """The server looks after its own files."""
+        """Do nothing, since the database server checks its own files."""
 
     def explain(self, cause: Exception) -> CurvelensError:
-        """Only the first line of the server's message: its details quote the values."""
+        """Translate a driver's error. Only its first line is kept, because the rest may quote a patient's name."""
         match cause:
             case errors.DiskFull():
                 return StoreError("The store's disk is full. Nothing was changed.")
@@ -57,8 +57,8 @@ class Postgres:
                 return InputError("PostgreSQL cannot hold one of the values, such as text with a NUL character.")
         return StoreError(f"The PostgreSQL store cannot be used: {str(cause).partition(chr(10))[0]}.")
 
-    def turn(self, *, wait: bool = True) -> AbstractContextManager[None]:
-        """`begin_writing` takes it."""
+    def write_lock(self, *, wait: bool = True) -> AbstractContextManager[None]:
+        """Do nothing, since `begin_writing` takes the lock."""
         return nullcontext()
 
     def removing_remnants(self, session: Session) -> AbstractContextManager[None]:
@@ -66,13 +66,13 @@ class Postgres:
         return nullcontext()
 
     def wipe_log(self) -> None:
-        """The server recycles its log in its own time."""
+        """Do nothing, since only the database server can recycle its write-ahead log."""
 
     def owes_vacuum(self, *, due: bool = False) -> bool:
         return False
 
     def vacuum(self, cancelled: Callable[[], bool], *, due: bool = False) -> None:
-        """That is left to autovacuum, and to the database's administrator."""
+        """Leave vacuuming to autovacuum, and to the database's administrator."""
 
     def close(self) -> None:
         self.engine.dispose()

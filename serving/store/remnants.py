@@ -24,7 +24,7 @@ _MOST_TABLE_BYTES, _BYTES_FOR_A_ROW = 4e6, 100
 
 @contextmanager
 def tables_erased_from(connection: sqlite3.Connection) -> Iterator[set[str]]:
-    """Gives a set that, when the block ends, names the tables whose rows it may have deleted or overwritten."""
+    """Yield a set that, when the block ends, names the tables whose rows it may have deleted or overwritten."""
     updated, deleted, tables = set[str | None](), set[str | None](), set[str]()
 
     def note(action: int, table: str | None, *_: str | None) -> int:
@@ -37,7 +37,7 @@ def tables_erased_from(connection: sqlite3.Connection) -> Iterator[set[str]]:
         yield tables
     finally:
         connection.set_authorizer(None)
-    # A large gallery's items go in earlier transactions than the gallery's own row.
+    # Dependent tables count too, since a large gallery's items are deleted in earlier transactions than its own row.
     for table in Base.metadata.sorted_tables:
         if any(key.column.table.name in deleted for key in table.foreign_keys):
             deleted.add(table.name)
@@ -45,7 +45,7 @@ def tables_erased_from(connection: sqlite3.Connection) -> Iterator[set[str]]:
 
 
 def remove_from(connection: sqlite3.Connection, tables: set[str]) -> None:
-    """Rewrites the small tables, and notes a VACUUM for the others. It must run in the erasure's transaction."""
+    """Rewrite the small tables, and record that the others need a VACUUM. Call it in the erasure's transaction."""
     small = {table for table in tables if _is_small(connection, table)}
     if small != tables and seconds_owed(connection) is None:
         owe_from_now(connection)
@@ -59,7 +59,7 @@ def remove_from(connection: sqlite3.Connection, tables: set[str]) -> None:
 
 
 def seconds_owed(connection: sqlite3.Connection) -> float | None:
-    """For how long a VACUUM has been owed, if one is."""
+    """Return how long a VACUUM has been pending, or `None` if none is."""
     ((since,),) = connection.execute("PRAGMA user_version")
     return None if since == NONE_OWED else abs(time.time() - _EPOCH - int(since))  # A clock may be set back.
 
@@ -69,13 +69,13 @@ def owe_from_now(connection: sqlite3.Connection) -> None:
 
 
 def vacuum(connection: sqlite3.Connection) -> None:
-    """Rewrites the whole file. No other connection may write meanwhile, or the note of its erasure would be lost."""
+    """Rewrite the whole file. No other connection may erase meanwhile, or its pending VACUUM would be forgotten."""
     connection.execute("VACUUM")
     connection.execute(f"PRAGMA user_version = {NONE_OWED}")
 
 
 def _is_small(connection: sqlite3.Connection, table: str) -> bool:
-    """It reads no more of a large table than of a small one."""
+    """Say whether a table is within `_MOST_TABLE_BYTES`, reading no further than that limit."""
     columns = connection.execute("SELECT name FROM pragma_table_info(?)", [table])
     length = " + ".join(f'ifnull(length("{name}"), 0)' for (name,) in columns)
     with closing(connection.execute(f'SELECT {_BYTES_FOR_A_ROW} + {length} FROM "{table}"')) as rows:

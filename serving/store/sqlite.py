@@ -26,29 +26,29 @@ _PRAGMAS = (
     "secure_delete = ON",
 )
 _MOST_BYTES_AT_CLOSE = 100e6
-"""A VACUUM of this much takes about a second."""
+"""A store up to this size is vacuumed when it is closed, which takes about a second."""
 _BYTES_FOR_A_SECONDS_DELAY = 1e6
-"""A server puts a VACUUM off for about a hundred times as long as it takes, so that one serves many erasures."""
-_STEPS_BETWEEN_LOOKS = 10_000
+"""A server defers a VACUUM for about a hundred times as long as it takes, so that one covers many erasures."""
+_STEPS_BETWEEN_CANCEL_CHECKS = 10_000
 
 logger = logging.getLogger(__name__)
 
 
 def has_wal_reset_bug(version: tuple[int, int, int]) -> bool:
-    """Whether this SQLite can lose commits when a checkpoint meets a write. Two older branches were fixed too."""
+    """Say whether this SQLite can lose commits when a checkpoint meets a write. Two older branches were fixed too."""
     return version < {(3, 44): (3, 44, 6), (3, 50): (3, 50, 7)}.get(version[:2], (3, 51, 3))
 
 
 class Sqlite:
-    """Every write and every checkpoint holds one file lock, so they never meet, whatever the version of SQLite."""
+    """Every write and every checkpoint holds one file lock, which avoids the WAL-reset bug in any version of SQLite."""
 
     begin_reading, begin_writing = "BEGIN", "BEGIN IMMEDIATE"
     driver_error: type[Exception] = sqlite3.Error
 
     def __init__(self, file: Path) -> None:
         self._file, self._has_erased = file, False
-        self._turn = FileLock(file.with_suffix(".writing.lock"), poll_interval=_SECONDS_BETWEEN_TRIES)
-        # It is there from before an erasure commits until the log is wiped, so that any process can finish the job.
+        self._write_lock = FileLock(file.with_suffix(".writing.lock"), poll_interval=_SECONDS_BETWEEN_TRIES)
+        # This marker exists from before an erasure commits until the log is wiped, so that any process can wipe it.
         self._unwiped = file.with_suffix(".unwiped")
         self.engine = _engine(file, max_overflow=-1)
         sqlalchemy.event.listen(self.engine, "do_connect", lambda *_: self.check())
@@ -59,7 +59,7 @@ class Sqlite:
         return integrity.is_present(self._file)
 
     def prepare(self, migrate: Callable[[sqlalchemy.Connection], None]) -> None:
-        """Makes the file if there is none, and refuses one that is damaged."""
+        """Create the file if there is none, and refuse one that is damaged."""
         with self._opening():
             if not self.exists():
                 self._create(migrate)
@@ -77,16 +77,16 @@ class Sqlite:
         return StoreError(f"The store {self._file} cannot be used: {cause}.")
 
     @contextmanager
-    def turn(self, *, wait: bool = True) -> Iterator[None]:
-        """Waits for other writers for a minute, and for a VACUUM for as long as it takes."""
-        while not self._take_turn(_SECONDS_FOR_WRITERS if wait else 0):
+    def write_lock(self, *, wait: bool = True) -> Iterator[None]:
+        """Hold the write lock. It waits a minute for other writers, and for a VACUUM as long as that takes."""
+        while not self._acquire_write_lock(_SECONDS_FOR_WRITERS if wait else 0):
             with self.try_lock("vacuum") as no_vacuum:
                 if no_vacuum or not wait:
                     raise StoreError("Another writer holds the store. Try again in a moment.")
         try:
             yield
         finally:
-            self._turn.release()
+            self._write_lock.release()
 
     @contextmanager
     def removing_remnants(self, session: Session) -> Iterator[None]:
@@ -99,11 +99,11 @@ class Sqlite:
         self._has_erased = True
 
     def wipe_log(self) -> None:
-        """Empties the write-ahead log after an erasure, unless a reader still needs it."""
+        """Empty the write-ahead log after an erasure, unless a reader still needs it."""
         if not self._unwiped.exists():
             return
         # A failure leaves it for later: the erasure itself is committed.
-        with suppress(sqlite3.Error), self.turn(), self._connection() as connection:
+        with suppress(sqlite3.Error), self.write_lock(), self._connection() as connection:
             connection.execute(f"PRAGMA busy_timeout = {1000 * _SECONDS_FOR_READERS}")  # Writers wait meanwhile.
             try:
                 ((blocked, _, _),) = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -118,18 +118,18 @@ class Sqlite:
         return seconds is not None and (not due or seconds >= self._size() / _BYTES_FOR_A_SECONDS_DELAY)
 
     def vacuum(self, cancelled: Callable[[], bool], *, due: bool = False) -> None:
-        """Rewrites the file if an erasure left that owing. Readers go on meanwhile, and writers wait."""
+        """Rewrite the file if an erasure left a VACUUM pending. Readers go on meanwhile, and writers wait."""
         if not self.owes_vacuum(due=due):
             return
-        with self.turn(), self.try_lock("vacuum"), self._connection() as connection:
+        with self.write_lock(), self.try_lock("vacuum"), self._connection() as connection:
             if not self.owes_vacuum(due=due):  # Another process has just done it.
                 return
-            remnants.owe_from_now(connection)  # After a failure or a kill, the next try is not at once.
+            remnants.owe_from_now(connection)  # This delays the next attempt, should this one fail or be killed.
             self._check_room()
             if self._size() > _MOST_BYTES_AT_CLOSE:
                 logger.info("Rewriting the store, to clear it of what was erased. Writes wait meanwhile.")
             self._unwiped.touch()
-            connection.set_progress_handler(cancelled, _STEPS_BETWEEN_LOOKS)
+            connection.set_progress_handler(cancelled, _STEPS_BETWEEN_CANCEL_CHECKS)
             try:
                 remnants.vacuum(connection)
             except sqlite3.Error:
@@ -153,15 +153,15 @@ class Sqlite:
         if self._has_erased:
             self._has_erased = False
             self._finish_erasing()
-        with suppress(OSError):  # Whoever has the turn has the file open, and so will checkpoint it later.
-            self._turn.acquire(timeout=0)
+        with suppress(OSError):  # Whoever holds the lock has the file open, and so will checkpoint it later.
+            self._write_lock.acquire(timeout=0)
         try:
             self.engine.dispose()
         finally:
-            self._turn.release()
+            self._write_lock.release()
 
     def _finish_erasing(self) -> None:
-        with suppress(sqlite3.Error, CurvelensError, OSError):  # What fails stays owed, for a server or `doctor`.
+        with suppress(sqlite3.Error, CurvelensError, OSError):  # If it fails, a server or `doctor` does it later.
             if self._size() <= _MOST_BYTES_AT_CLOSE:
                 self.vacuum(lambda: False)
         with suppress(sqlite3.Error, CurvelensError, OSError):
@@ -172,9 +172,9 @@ class Sqlite:
                 )
 
     def _create(self, migrate: Callable[[sqlalchemy.Connection], None]) -> None:
-        """The file appears with its tables or not at all, so a file without them is damaged, and never new."""
+        """Create the file atomically with its tables, so that a file without them is always a damaged one."""
         draft = self._file.with_suffix(".draft")
-        for suffix in ("", "-journal", "-wal", "-shm"):  # Of a process that was killed here.
+        for suffix in ("", "-journal", "-wal", "-shm"):  # A process that was killed here may have left these.
             Path(f"{draft}{suffix}").unlink(missing_ok=True)
         draft.touch(0o600)
         with _engine(draft, poolclass=sqlalchemy.NullPool).connect() as connection:
@@ -187,7 +187,7 @@ class Sqlite:
         draft.replace(self._file)
 
     def _check_room(self) -> None:
-        """A VACUUM writes the store once to a temporary file, and once more to the log."""
+        """Check the free disk space. A VACUUM writes the store once to a temporary file, and once more to the log."""
         needed, free = 2 * self._size(), shutil.disk_usage(self._file.parent).free
         if needed > free:
             raise StoreError(
@@ -198,9 +198,9 @@ class Sqlite:
     def _size(self) -> int:
         return self._file.stat().st_size
 
-    def _take_turn(self, seconds: float) -> bool:
+    def _acquire_write_lock(self, seconds: float) -> bool:
         try:
-            self._turn.acquire(seconds)
+            self._write_lock.acquire(seconds)
         except Timeout:
             return False
         return True
@@ -220,8 +220,8 @@ class Sqlite:
                 connection.execute(f"PRAGMA {pragma}")
 
     def _before_closing(self, connection: sqlite3.Connection, _: object) -> None:
-        """The last connection to close makes a checkpoint, which it may do only in its turn."""
-        connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, not self._turn.is_locked)
+        """Stop the last connection from making a checkpoint as it closes, unless this thread holds the write lock."""
+        connection.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, not self._write_lock.is_locked)
 
 
 def _engine(file: Path, **pool: object) -> sqlalchemy.Engine:

@@ -1,12 +1,13 @@
 """The store's tables. A change here needs a migration."""
 
+import secrets
 from datetime import datetime
 from typing import Annotated, Any
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, Index, Integer
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-_WIDE = BigInteger().with_variant(Integer, "sqlite")  # Only a key of SQLite's INTEGER orders the table itself.
+_WIDE = BigInteger().with_variant(Integer, "sqlite")  # In SQLite, only an INTEGER primary key is the rowid.
 
 Wide = Annotated[int, mapped_column(_WIDE)]
 OfItem = Annotated[int, mapped_column(_WIDE, ForeignKey("items.key", ondelete="CASCADE"), primary_key=True)]
@@ -34,7 +35,7 @@ class SlideRow(Base):
 
 
 class FieldRow(Base):
-    """A photo and the model's reading of it, which never changes. A photo that was left out keeps only the reason."""
+    """A photo and the model's reading of it, which never changes. An unusable photo keeps only its error."""
 
     __tablename__ = "fields"
 
@@ -80,7 +81,7 @@ class ModelFileRow(Base):
 
 
 class GalleryRow(Base):
-    """One without a name is still being imported, or already being erased. `revision` rises with every write.
+    """A gallery. One without a name is being imported or erased. `revision` rises with every write.
 
     While its `decoder_version` is old, the items up to the number `redecoded_to` have been brought up to date.
     """
@@ -107,9 +108,9 @@ class GalleryRow(Base):
 
 
 class ItemRow(Base):
-    """`content` is a digest of the image or vector, and `caption` of the label and metadata that it came with.
+    """An item. `content` is a digest of its image or vector, and `caption` of the label and metadata it came with.
 
-    `merged_from` is a digest of the label that a merge took from it.
+    `merged_from` is a digest of its label before a merge. `facts` is its metadata, as JSON.
     """
 
     __tablename__ = "items"
@@ -135,7 +136,7 @@ class VectorRow(Base):
 
 
 class NextVectorRow(Base):
-    """An item as the model that its gallery is moving to sees it."""
+    """An item's vector under the new model, while its gallery is being re-embedded."""
 
     __tablename__ = "next_vectors"
 
@@ -144,7 +145,7 @@ class NextVectorRow(Base):
 
 
 class OriginalRow(Base):
-    """What an item's vector was made from, byte for byte."""
+    """The file or the attributes that an item's vector was made from, byte for byte."""
 
     __tablename__ = "originals"
 
@@ -153,7 +154,7 @@ class OriginalRow(Base):
 
 
 class ChangeRow(Base):
-    """The log that caches follow: items that were edited or deleted. New items are known by their rising keys."""
+    """The log of edited and deleted items, from which caches sync. New items are found by their rising keys."""
 
     __tablename__ = "changes"
 
@@ -185,3 +186,41 @@ class CodeRow(Base):
     key: Mapped[OfItem]
     index_id: Mapped[int] = mapped_column(primary_key=True)
     code: Mapped[bytes]
+
+
+class JobRow(Base):
+    """A job. The process that knows its `lease` token holds it until `lease_until`, in Unix seconds."""
+
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=lambda: secrets.token_hex(8))
+    kind: Mapped[str]
+    state: Mapped[str] = mapped_column(default="receiving")
+    gallery_id: Mapped[int | None] = mapped_column(ForeignKey("galleries.id", ondelete="CASCADE"))
+    slide_id: Mapped[str | None] = mapped_column(ForeignKey("slides.id", ondelete="CASCADE"))
+    created_at: Mapped[datetime]
+    ended_at: Mapped[datetime | None] = mapped_column(index=True)
+    lease: Mapped[str | None]
+    lease_until: Mapped[int] = mapped_column(BigInteger)
+    takeovers: Mapped[int] = mapped_column(default=0)
+    doing: Mapped[str] = mapped_column(default="")
+    done: Mapped[int] = mapped_column(BigInteger, default=0)
+    total: Mapped[int] = mapped_column(BigInteger, default=0)
+    resume_from: Mapped[int] = mapped_column(BigInteger, default=0)
+    counts: Mapped[dict[str, int]] = mapped_column(JSON, default=dict)
+    error: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    failures: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list, deferred=True)
+    gallery: Mapped[GalleryRow | None] = relationship(viewonly=True)
+
+
+class JobInputRow(Base):
+    """The bytes of a job's input file from the offset `start`, or the `error` of a file that could not be read."""
+
+    __tablename__ = "job_inputs"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    start: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    name: Mapped[str]
+    error: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    content: Mapped[bytes]

@@ -35,13 +35,13 @@ def folder(tmp_path, monkeypatch):
 def test_the_python_examples_run(url, folder, capsys):
     for example in examples("docs/api.md", "python"):
         exec(example.replace("127.0.0.1:8000", url.removeprefix("http://")), {})
-    assert re.fullmatch(r"\(1, 33\)\nuninfected\npositive .*\nvisitor 7 True\n", capsys.readouterr().out)
+    assert re.fullmatch(r"\(1, 33\)\nuninfected\npositive .*\nvisitor 7 True\ndone\n", capsys.readouterr().out)
 
 
 def test_the_curl_examples_run(url, folder):
     for line in "".join(examples("docs/api.md", "sh")).splitlines():
         command = line.replace("http://127.0.0.1:8000", url).replace("curl", "curl --fail --silent --noproxy '*'")
-        assert b'"error"' not in subprocess.run(command, shell=True, check=True, capture_output=True).stdout
+        assert b'"error":{' not in subprocess.run(command, shell=True, check=True, capture_output=True).stdout
 
 
 def test_the_guides_commands_run(folder, backbone):

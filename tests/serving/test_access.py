@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from curvelens.app.client import Client, ImageCaptions, RequestError, SmearOptions
+from curvelens.models.errors import AccessError
 from curvelens.serving.api.keys import Keys
 from curvelens.serving.settings import Settings
 from tests.people import crop
@@ -67,6 +68,11 @@ def test_the_client_and_the_commands_carry_a_key(guarded, monkeypatch):
         assert reader.search.by_images("g", [crop(1)]).results[0].hits
         with pytest.raises(RequestError, match="only read"):
             reader.galleries.delete("g")
+        job = writer.jobs.add_images("g", [crop(2)])
+        for write in (lambda: reader.jobs.add_images("g", [crop(3)]), lambda: reader.jobs.cancel(job.id)):
+            with pytest.raises(AccessError, match="only read"):
+                write()
+        assert reader.jobs.wait(job.id).state == "done"
     assert "curvelens key" in curvelens("gallery", "list", "--url", guarded.url, fails=True).stderr
     monkeypatch.setenv("CURVELENS_API_KEY", "new-key")
     assert "reid" in curvelens("gallery", "list", "--url", guarded.url).stdout
@@ -92,7 +98,7 @@ def test_an_unforeseen_failure_is_logged_without_its_message(tmp_path, monkeypat
         f"Service.classify = Service.describe = lambda *_: {{}}['{SECRET}']\n"
     )
     (tmp_path / "sitecustomize.py").write_text(script)
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with (
         (tmp_path / "log").open("w") as log,
         running("serve", "--port", port := free_port(), port=port, stderr=log) as server,

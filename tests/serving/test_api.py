@@ -113,6 +113,14 @@ def test_smears_answers_in_the_public_shape_and_keeps_nothing(http):
     assert http.get("/v1/slides").json()["total"] == kept
 
 
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_a_query_is_json_whatever_its_content_type(http, padding):
+    unknown, wrong = (
+        http.post("/v1/galleries/none/query", content=f'{{"items": ["a"], "k": {k}}}' + " " * padding) for k in (1, 0)
+    )
+    assert (unknown.status_code, wrong.status_code, wrong.json()["error"]["message"][:2]) == (404, 422, "k:")
+
+
 def test_the_documentation_lists_the_routes_and_loads_nothing_from_outside(http):
     assert "/v1/smears" in http.get("/openapi.json").json()["paths"]
     assert "://" not in http.get("/docs").text

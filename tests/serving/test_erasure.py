@@ -1,9 +1,7 @@
 """What is erased leaves the store's files, and writes never meet checkpoints."""
 
 import random
-import re
 import shutil
-import subprocess
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
@@ -24,21 +22,12 @@ from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow, SlideRow, VectorRow
 from tests.people import on_the_sphere
 from tests.processes import wait_until
-from tests.stores import add_slides
+from tests.stores import add_slides, on_disk, words
 
 
 def names(chance, count, longest):
     """Each repeats a word of its own, so that even a part of it is found."""
     return [f"Zq{chance.getrandbits(48):012x}" * chance.randint(1, longest) for _ in range(count)]
-
-
-def words(text):
-    return set(re.findall(rb"zq[0-9a-f]{12}", text.lower()))
-
-
-def on_disk(folder):
-    """Another process reads the files, since closing one of them here would drop SQLite's locks."""
-    return words(subprocess.run(["cat", *folder.iterdir()], capture_output=True).stdout)
 
 
 def enrol(service, count, seed=0):
@@ -158,7 +147,7 @@ def test_a_vacuum_that_lacks_room_or_is_cancelled_stays_owed(service, large_tabl
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
         with pytest.raises(StoreError, match="free disk"):
             service.database().finish_erasing()
-    monkeypatch.setattr(sqlite, "_STEPS_BETWEEN_LOOKS", 1)
+    monkeypatch.setattr(sqlite, "_STEPS_BETWEEN_CANCEL_CHECKS", 1)
     service.database().finish_erasing(lambda: True)
     assert (service.database().owes_vacuum(), service.galleries.get("g").size) == (True, 1)
 
@@ -249,6 +238,8 @@ def test_a_reader_neither_waits_for_the_lock_nor_makes_a_checkpoint_without_it(t
 
 def test_a_writer_outwaits_a_vacuum(tmp_path, monkeypatch):
     with closing(Database(tmp_path / "store")) as database, FileLock(tmp_path / "vacuum.lock"):
-        take, misses = sqlite.Sqlite._take_turn, [False] * 3
-        monkeypatch.setattr(sqlite.Sqlite, "_take_turn", lambda *given: misses.pop() if misses else take(*given))
+        take, misses = sqlite.Sqlite._acquire_write_lock, [False] * 3
+        monkeypatch.setattr(
+            sqlite.Sqlite, "_acquire_write_lock", lambda *given: misses.pop() if misses else take(*given)
+        )
         add_slides(database, ["Ada"])

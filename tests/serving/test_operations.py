@@ -8,6 +8,7 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import httpx
 import psutil
@@ -101,7 +102,9 @@ def workers_of(process):
 
 
 def listens(worker):
-    return any(each.status == psutil.CONN_LISTEN for each in psutil.Process(worker).net_connections())
+    """The sockets that a process listens on, as the kernel names them."""
+    listening = (each for each in psutil.Process(worker).net_connections() if each.status == psutil.CONN_LISTEN)
+    return frozenset(Path(f"/proc/{worker}/fd/{each.fd}").readlink() if psutil.LINUX else each for each in listening)
 
 
 def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
@@ -113,6 +116,8 @@ def test_metrics_add_up_over_workers_and_outlive_one_that_is_replaced(tmp_path):
             client.items.add("g", [crop(1), crop(2)])
         # One that is killed while it starts would leave its supervisor waiting a minute for its answer.
         wait_until(lambda: all(map(listens, workers_of(server.process))))
+        # This relies on how uvicorn's supervisor hands sockets to its workers, which is not documented.
+        assert len(set(map(listens, workers_of(server.process)))) == 2 or not psutil.LINUX
         os.kill(victim := min(workers_of(server.process)), signal.SIGKILL)
         wait_until(lambda: len(workers_of(server.process) - {victim}) == 2)
         metrics = httpx.get(f"{server.url}/metrics", **PATIENTLY).text
@@ -168,7 +173,7 @@ def test_the_doctor_finds_a_damaged_store_and_a_clash(service, tmp_path, monkeyp
         store.execute("DELETE FROM vectors")
     (tmp_path / "faiss_gpu-1.dist-info").mkdir()
     (tmp_path / "faiss_gpu-1.dist-info" / "METADATA").write_text("Name: faiss-gpu\nVersion: 1\n")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     told = curvelens("doctor", "--home", service.settings.home, fails=True).stdout
     assert all(words in told for words in ("lacks vectors", "faiss-gpu 1", "CPUExecutionProvider"))
 

@@ -4,14 +4,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from curvelens.app.cli.backend import choose_model, connect
-from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, Url
+from curvelens.app.cli.backend import ConnectedOnDevice, choose_model
+from curvelens.app.cli.options import AsCsv, AsJson
 from curvelens.app.cli.output import check_some_were_read, progress
 from curvelens.app.cli.slide_folders import find_slides
 from curvelens.models.errors import InputError
 
 
 def diagnose(
+    backend: ConnectedOnDevice,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="One slide's photos, or a folder of slides.")],
     report: Annotated[Path | None, Option(help="Write each slide's HTML, CSV and JSON into this folder.")] = None,
     overlays: Annotated[Path | None, Option(help="Write each field, with its cells ringed, into this folder.")] = None,
@@ -24,9 +25,6 @@ def diagnose(
     model: str = "malaria",
     as_json: AsJson = False,
     as_csv: AsCsv = False,
-    url: Url = None,
-    home: Home = None,
-    device: DeviceName = None,
 ) -> None:
     """Read thin blood smears. Each folder of photos is one slide."""
     from curvelens.app.cli.slide_output import print_diagnosis, write_overlays, write_report
@@ -40,7 +38,7 @@ def diagnose(
     if len(slides) > 1 and (name or patient or red_cell_count or haematocrit):
         raise InputError(f"These photos are of {len(slides)} slides. A name, patient or blood count belongs to one.")
     given = {"patient": patient, "lab": lab, "red_cell_count": red_cell_count, "haematocrit": haematocrit}
-    with connect(url, home, device) as backend, progress() as tell:
+    with progress() as tell:
         given["model"] = choose_model(backend, model)
         for folder, photos in slides.items():
             tell("Slides", len(diagnoses), len(slides))

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import choose_model, connect
-from curvelens.app.cli.options import AsCsv, AsJson, Home, Url
+from curvelens.app.cli.backend import Commands, Connected, choose_model
+from curvelens.app.cli.options import AsCsv, AsJson
 from curvelens.app.cli.slide_folders import find_slides
 from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.malaria.slides.results import Lab
 
-app = typer.Typer(help="Labs' own false-alarm rates.", no_args_is_help=True)
+app = Commands(help="Labs' own false-alarm rates.", no_args_is_help=True)
 logger = logging.getLogger(__name__)
 
 
 @app.command()
 def fit(
+    backend: Connected,
     name: str,
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Slides known to be negative, a folder each.")],
     model: str = "malaria",
@@ -27,14 +28,12 @@ def fit(
         bool, typer.Option("--overwrite", help="Replace the lab's rate even if a slide's verdict is positive.")
     ] = False,
     as_json: AsJson = False,
-    url: Url = None,
-    home: Home = None,
 ) -> None:
     """Measure a lab's false-alarm rate, for `diagnose --lab NAME`. The slides are not kept."""
     from curvelens.serving.malaria.results import SmearOptions
 
     slides, ids, positive = find_slides(paths).photos, list[str](), list[str]()
-    with connect(url, home) as backend, output.progress() as tell, ExitStack() as afterwards:
+    with output.progress() as tell, ExitStack() as afterwards:
         model = choose_model(backend, model)
         for folder, photos in slides.items():
             tell("Slides", len(ids), len(slides))
@@ -50,20 +49,18 @@ def fit(
 
 
 @app.command("list")
-def list_labs(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
-    """The labs that have been fitted."""
+def list_labs(backend: Connected, as_json: AsJson = False, as_csv: AsCsv = False) -> None:
+    """List the labs that have been fitted."""
     from curvelens.serving.malaria.slides.results import LabList
 
-    with connect(url, home) as backend:
-        labs = backend.labs.all()
+    labs = backend.labs.all()
     output.show(LabList(labs=labs), _table(labs), as_json=as_json, as_csv=as_csv)
 
 
 @app.command()
-def remove(name: str, url: Url = None, home: Home = None) -> None:
+def remove(backend: Connected, name: str) -> None:
     """Forget a lab. Slides that used its rate keep it."""
-    with connect(url, home) as backend:
-        backend.labs.remove(name)
+    backend.labs.remove(name)
     print(f"Removed {name}.")
 
 

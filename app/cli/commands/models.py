@@ -4,21 +4,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import choose_model, connect
-from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Overwrite, Url
+from curvelens.app.cli.backend import Commands, Connected, ConnectedOnDevice, choose_model
+from curvelens.app.cli.options import AsCsv, AsJson, Home, ModelName, Overwrite
 from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.models.bundle.catalogue import Catalogue
 
-app = typer.Typer(help="List, show, add and remove models.", no_args_is_help=True)
+app = Commands(help="List, show, add and remove models.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_models(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
-    """The models that can be called by name."""
-    with connect(url, home) as backend:
-        listing = backend.models()
+def list_models(backend: Connected, as_json: AsJson = False, as_csv: AsCsv = False) -> None:
+    """List the models that can be called by name."""
+    listing = backend.models()
     rows = [(each.name, each.space, each.precision, each.provider, each.card.summary) for each in listing.models]
     unusable = [(each.name, "", "", "", each.error.message) for each in listing.unusable]
     table = Table(("name", "space", "precision", "provider", "about"), [*rows, *unusable])
@@ -26,12 +25,9 @@ def list_models(as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None,
 
 
 @app.command()
-def show(
-    model: ModelName, as_json: AsJson = False, url: Url = None, home: Home = None, device: DeviceName = None
-) -> None:
-    """A model's card."""
-    with connect(url, home, device) as backend:
-        info = backend.describe(choose_model(backend, model))
+def show(backend: ConnectedOnDevice, model: ModelName, as_json: AsJson = False) -> None:
+    """Show a model's card."""
+    info = backend.describe(choose_model(backend, model))
     rows = [
         ("about", info.card.summary),
         ("labels", ", ".join(info.labels)),
@@ -51,7 +47,7 @@ def show(
 
 @app.command()
 def add(bundle: Path, overwrite: Overwrite = False, home: Home = None) -> None:
-    """Copy a bundle in, under its folder's name. A running server picks it up."""
+    """Install a bundle under its folder's name. A running server picks it up."""
     print(f"Added {_catalogue(home).add(bundle, overwrite=overwrite).name}.")
 
 
@@ -61,7 +57,7 @@ def fetch(
     folder: Annotated[Path | None, typer.Option("--from", help="Take the weights from here, not from the hub.")] = None,
     home: Home = None,
 ) -> None:
-    """Get a model's backbone now, and not at its first use."""
+    """Download a model's backbone now, instead of at its first use."""
     from curvelens.serving.service import Service
     from curvelens.serving.settings import Settings
 

@@ -5,9 +5,9 @@ from typer import Context, Option
 
 from curvelens.app.cli.options import DatabaseUrl, DeviceName, Home
 
-Host = Annotated[str | None, Option(help="On any other than the loopback, a key is needed. [default: 127.0.0.1]")]
+Host = Annotated[str | None, Option(help="Any address but the loopback needs a key. [default: 127.0.0.1]")]
 Port = Annotated[int | None, Option(help="The API's port. [default: 8000]")]
-ApiKey = Annotated[str | None, Option(help="Keys that may write, between commas. [default: see `curvelens key`]")]
+ApiKey = Annotated[str | None, Option(help="Comma-separated keys that may write. [default: see `curvelens key`]")]
 ReadOnlyKey = Annotated[str | None, Option(help="Keys that may only read.")]
 Workers = Annotated[int | None, Option(help="Processes, which share the cores. [default: one for every four]")]
 QueueSize = Annotated[int | None, Option(help="Images that may wait before requests are refused. [default: 4096]")]
@@ -40,7 +40,7 @@ def serve(
     backbones: Backbones = None,
     device: DeviceName = None,
 ) -> None:
-    """Both `up` and `serve`. Every option but `browser` is a setting of the same name."""
+    """Run `up` or `serve`. Every option but `browser` is a setting of the same name."""
     from curvelens.serving.settings import Settings
 
     settings = Settings.load(**{name: context.params[name] for name in Settings.model_fields})

@@ -6,40 +6,37 @@ from typing import Annotated
 import typer
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import connect, image_sources
-from curvelens.app.cli.options import AsCsv, AsJson, Home, ImagePaths, Url
+from curvelens.app.cli.backend import Commands, Connected, image_sources
+from curvelens.app.cli.options import AsCsv, AsJson, ImagePaths
 from curvelens.models.errors import DataError
 from curvelens.serving.csv_export import Table
 
 SlideId = Annotated[str, typer.Argument(metavar="ID", help="From `curvelens slides list`.")]
 
-app = typer.Typer(help="Slides that were kept for review.", no_args_is_help=True)
+app = Commands(help="Slides that were kept for review.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_slides(
+    backend: Connected,
     search: Annotated[str, typer.Argument(help="Part of a slide's or a patient's name.")] = "",
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 100,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
-    url: Url = None,
-    home: Home = None,
 ) -> None:
-    """The newest slides."""
-    with connect(url, home) as backend:
-        found = backend.slides.find(search, limit=limit)
+    """List the newest slides."""
+    found = backend.slides.find(search, limit=limit)
     rows = [(each.id, f"{each.read_at.astimezone():%Y-%m-%d %H:%M}", each.name, each.patient) for each in found.slides]
     output.show(found, Table(("id", "read", "name", "patient"), rows), as_json=as_json, as_csv=as_csv)
 
 
 @app.command()
-def show(slide: SlideId, as_json: AsJson = False, as_csv: AsCsv = False, url: Url = None, home: Home = None) -> None:
-    """A slide's verdict, with its corrections. The CSV has a row for each cell."""
+def show(backend: Connected, slide: SlideId, as_json: AsJson = False, as_csv: AsCsv = False) -> None:
+    """Show a slide's verdict after review. The CSV has a row for each cell."""
     from curvelens.app.cli.slide_output import print_diagnosis
     from curvelens.serving.malaria.reports.tables import cell_table
 
-    with connect(url, home) as backend:
-        kept = backend.slides.get(slide)
+    kept = backend.slides.get(slide)
     if as_json or as_csv:
         output.show(kept, cell_table(kept), as_json=as_json, as_csv=as_csv)
     else:
@@ -47,40 +44,33 @@ def show(slide: SlideId, as_json: AsJson = False, as_csv: AsCsv = False, url: Ur
 
 
 @app.command()
-def add(slide: SlideId, paths: ImagePaths, url: Url = None, home: Home = None) -> None:
+def add(backend: Connected, slide: SlideId, paths: ImagePaths) -> None:
     """Add fields to a slide."""
     from curvelens.app.cli.slide_output import print_diagnosis
 
-    with connect(url, home) as backend:
-        print_diagnosis(backend.slides.add_fields(slide, image_sources(paths)))
+    print_diagnosis(backend.slides.add_fields(slide, image_sources(paths)))
 
 
 @app.command()
-def report(
-    slide: SlideId, out: Annotated[Path, typer.Option(help="The HTML file.")], url: Url = None, home: Home = None
-) -> None:
+def report(backend: Connected, slide: SlideId, out: Annotated[Path, typer.Option(help="The HTML file.")]) -> None:
     """Write a slide's printable report."""
-    with connect(url, home) as backend:
-        out.write_bytes(backend.slide_files.report(slide).encode())
+    out.write_bytes(backend.slide_files.report(slide).encode())
     print(f"Wrote {out}.")
 
 
 @app.command()
-def delete(slide: SlideId, url: Url = None, home: Home = None) -> None:
+def delete(backend: Connected, slide: SlideId) -> None:
     """Erase a slide, with its photos and corrections."""
-    with connect(url, home) as backend:
-        backend.slides.delete(slide)
+    backend.slides.delete(slide)
     print(f"Deleted {slide}.")
 
 
 @app.command()
-def export_cells(
-    out: Annotated[Path, typer.Argument(help="A new folder.")], url: Url = None, home: Home = None
-) -> None:
-    """Write the cells that people decided as a folder per class, to train on."""
+def export_cells(backend: Connected, out: Annotated[Path, typer.Argument(help="A new folder.")]) -> None:
+    """Write the cells that reviewers decided as training data, with a folder for each class."""
     if out.exists() and any(out.iterdir()):
         raise DataError(f"{out} is not empty, and a cell whose decision has changed would end in both classes.")
-    with connect(url, home) as backend, zipfile.ZipFile(io.BytesIO(backend.slide_files.corrections())) as archive:
+    with zipfile.ZipFile(io.BytesIO(backend.slide_files.corrections())) as archive:
         if not archive.namelist():
             raise DataError("Nobody has confirmed or overruled a cell of a real slide yet.")
         archive.extractall(out)

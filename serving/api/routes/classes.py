@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from curvelens.serving.api.parameters import Serving, Uploaded
-from curvelens.serving.api.routing import Route, lean, only_reads
+from curvelens.serving.api.routing import Route, large_json, only_reads
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.galleries.options import ClassifyOptions, Descriptions, VectorsToClassify
 from curvelens.serving.galleries.results import Additions, FieldValues, Labellings, Review
@@ -11,7 +11,6 @@ router = APIRouter(prefix="/v1/galleries/{name}", tags=["classes"], route_class=
 
 @router.post("/classify", openapi_extra=images_body(ClassifyOptions))
 @only_reads
-@lean
 def classify_images(name: str, service: Serving, upload: Uploaded) -> Labellings:
     """`label` is null for "none of these". The candidates are given either way, best first."""
     return service.classes.classify(name, upload.images, upload.options(ClassifyOptions))
@@ -19,7 +18,7 @@ def classify_images(name: str, service: Serving, upload: Uploaded) -> Labellings
 
 @router.post("/classify/vectors")
 @only_reads
-@lean
+@large_json
 def classify_vectors(name: str, body: VectorsToClassify, service: Serving) -> Labellings:
     return service.classes.classify_vectors(name, body)
 
@@ -31,11 +30,11 @@ def review(name: str, service: Serving) -> Review:
 
 @router.get("/attributes")
 def attribute_names(name: str, service: Serving) -> FieldValues:
-    """The attributes that the gallery's model knows."""
+    """List the attributes that the gallery's model knows."""
     return FieldValues(values=service.items.attribute_names(name))
 
 
 @router.post("/attributes")
 def describe_classes(name: str, body: Descriptions, service: Serving) -> Additions:
-    """Adds classes that have no photos."""
+    """Add zero-shot classes, which have attributes and no photos."""
     return Additions(results=[*service.items.add_descriptions(name, body.classes)])

@@ -11,11 +11,14 @@ from starlette.background import BackgroundTask
 
 from curvelens.models.errors import LimitError
 from curvelens.serving.api.parameters import Serving
+from curvelens.serving.api.routes.jobs import BULK_BYTES, MAY_START_JOB, accepted, prefers_async
 from curvelens.serving.api.routing import Route
 from curvelens.serving.galleries.options import ChosenModel, GallerySettings
 from curvelens.serving.galleries.results import Calibration, Gallery, GalleryList
+from curvelens.serving.jobs import kinds
 
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
+_ARCHIVE = {"requestBody": {"content": {"application/octet-stream": _BYTES}}}
 _BYTES_AT_ONCE = 1_000_000
 
 router = APIRouter(prefix="/v1/galleries", tags=["galleries"], route_class=Route)
@@ -27,9 +30,9 @@ def list_galleries(service: Serving) -> GalleryList:
 
 
 @router.post(
-    "", status_code=HTTPStatus.CREATED, openapi_extra={"requestBody": {"content": {"application/octet-stream": _BYTES}}}
+    "", status_code=HTTPStatus.CREATED, response_model=Gallery, responses=MAY_START_JOB, openapi_extra=_ARCHIVE
 )
-async def import_gallery(request: Request, service: Serving, name: str | None = None) -> Gallery:
+async def import_gallery(request: Request, service: Serving, name: str | None = None) -> Gallery | Response:
     """The body is an archive. With no `name`, the gallery gets the one that it had."""
     most = shutil.disk_usage(service.scratch).free // 2  # It is on the disk twice until it has been imported.
     too_large = LimitError(f"The server's disk has room for an archive of {most / 1e9:.1f} GB.")
@@ -40,12 +43,20 @@ async def import_gallery(request: Request, service: Serving, name: str | None = 
             if file.tell() + len(chunk) > most:
                 raise too_large
             file.write(chunk)
-        return await run_in_threadpool(lambda: service.galleries.import_archive(name, file))
+        if prefers_async(request):
+            return accepted(await run_in_threadpool(lambda: service.jobs.import_archive(name, file)))
+        if file.tell() <= BULK_BYTES:
+            return await run_in_threadpool(lambda: service.galleries.import_archive(name, file))
+        options = kinds.ImportOptions(name=name)
+        run = await run_in_threadpool(lambda: service.jobs.submit(kinds.import_archive, options, [file]))
+    return await run_in_threadpool(service.jobs.finish, run, kinds.import_archive)
 
 
 @router.put("/{name}")
 def create_gallery(name: str, service: Serving, body: ChosenModel | None = None) -> Gallery:
-    return service.galleries.create(name, (body or ChosenModel()).model)
+    if service.named((chosen := body or ChosenModel()).model).needs_download:
+        service.jobs.run(kinds.fetch_model, chosen)
+    return service.galleries.create(name, chosen.model)
 
 
 @router.get("/{name}")
@@ -68,14 +79,16 @@ def calibration(name: str, service: Serving) -> Calibration:
     return service.galleries.calibration(name)
 
 
-@router.post("/{name}/reembed")
-def reembed(name: str, body: ChosenModel, service: Serving) -> Gallery:
-    return service.galleries.reembed(name, body.model)
+@router.post("/{name}/reembed", response_model=Gallery, responses=MAY_START_JOB)
+def reembed(name: str, body: ChosenModel, request: Request, service: Serving) -> Gallery | Response:
+    if prefers_async(request):
+        return accepted(service.jobs.reembed(name, body.model))
+    return service.jobs.run(kinds.reembed, body, gallery=name)
 
 
 @router.get("/{name}/archive", response_class=Response, responses={200: {"content": {"application/zip": _BYTES}}})
 def export_gallery(name: str, service: Serving) -> Response:
-    """Written out first, so that a failure is an error and never half an archive."""
+    """The archive is written completely before it is sent, so that a failure gives an error and never half a file."""
     with ExitStack() as until_sent:
         file = until_sent.enter_context(tempfile.TemporaryFile(dir=service.scratch))
         service.galleries.export_archive(name, file)

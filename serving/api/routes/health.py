@@ -21,11 +21,11 @@ async def live() -> dict[str, bool]:
 async def ready(service: Serving) -> dict[str, bool]:
     """The server listens only once its models are loaded. It is ready while its store answers too."""
     try:
-        # Not on the threads that requests use, which may all be taken.
+        # This uses asyncio's threads, because those of the requests may all be busy.
         await asyncio.wait_for(asyncio.to_thread(service.check_store), _SECONDS_FOR_THE_STORE)
     except TimeoutError as error:
         raise StoreError("The store does not answer.") from error
-    except StoreError as error:  # Anybody may ask, so the cause stays with those who have a key.
+    except StoreError as error:  # This route needs no key, so it must not reveal the cause.
         raise StoreError("The store cannot be used. `curvelens doctor` says why.") from error
     return {"ready": True}
 

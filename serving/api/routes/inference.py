@@ -42,7 +42,7 @@ def model_metadata(model: str, service: Serving) -> dict[str, Any]:
 @router.get("/models/{model}/ready")
 @router.get("/models/{model}/versions/1/ready", include_in_schema=False)
 def model_ready(model: str, service: Serving, response: Response) -> dict[str, Any]:
-    """400 for a model whose backbone has yet to be downloaded, as the protocol says "no"."""
+    """A model whose backbone has yet to be downloaded answers 400, which is the protocol's "not ready"."""
     info = service.describe(model)
     response.status_code = 200 if info.provider else 400
     return {"name": model, "ready": info.provider is not None}

@@ -1,21 +1,34 @@
 from http import HTTPStatus
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from curvelens.serving.api.parameters import Serving, Uploaded
+from curvelens.serving.api.routes.jobs import BULK_PHOTOS, MAY_START_JOB, accepted, is_bulk, prefers_async
 from curvelens.serving.api.routing import Route
 from curvelens.serving.api.uploads import images_body
+from curvelens.serving.jobs import kinds
 from curvelens.serving.malaria.results import SlideDetails, SmearOptions
 from curvelens.serving.malaria.slides.results import CellDecision, Slide, SlideList
 
 router = APIRouter(prefix="/v1/slides", tags=["slides"], route_class=Route)
 
 
-@router.post("", status_code=HTTPStatus.CREATED, openapi_extra=images_body(SmearOptions))
-def create_slide(service: Serving, upload: Uploaded) -> Slide:
-    return service.slides.create(upload.images, upload.options(SmearOptions))
+@router.post(
+    "",
+    status_code=HTTPStatus.CREATED,
+    response_model=Slide,
+    responses=MAY_START_JOB,
+    openapi_extra=images_body(SmearOptions),
+)
+def create_slide(request: Request, service: Serving, upload: Uploaded) -> Slide | Response:
+    options = upload.options(SmearOptions)
+    if prefers_async(request):
+        return accepted(service.jobs.create_slide(upload.images, options))
+    if is_bulk(upload.images, BULK_PHOTOS):
+        return service.jobs.run(kinds.create_slide, options, upload.images)
+    return service.slides.create(upload.images, options)
 
 
 @router.get("")
@@ -30,13 +43,13 @@ def find_slides(
 
 @router.post("/example", status_code=HTTPStatus.CREATED)
 def create_example_slide(service: Serving) -> Slide:
-    """A synthetic slide, drawn on the spot."""
+    """Generate a synthetic slide, and store it."""
     return service.slides.create_example()
 
 
 @router.get("/corrections.zip", response_class=Response)
 def corrections(service: Serving) -> Response:
-    """The cells that people decided, as a folder per class."""
+    """Download the cells that reviewers decided, with a folder for each class."""
     return Response(service.slide_files.corrections(), media_type="application/zip")
 
 
@@ -65,8 +78,12 @@ def cell_table(slide: str, service: Serving) -> Response:
     return Response(service.slide_files.cell_table(slide), media_type="text/csv")
 
 
-@router.post("/{slide}/fields", openapi_extra=images_body())
-def add_fields(slide: str, service: Serving, upload: Uploaded) -> Slide:
+@router.post("/{slide}/fields", response_model=Slide, responses=MAY_START_JOB, openapi_extra=images_body())
+def add_fields(slide: str, request: Request, service: Serving, upload: Uploaded) -> Slide | Response:
+    if prefers_async(request):
+        return accepted(service.jobs.add_fields(slide, upload.images))
+    if is_bulk(upload.images, BULK_PHOTOS):
+        return service.jobs.run(kinds.add_fields, None, upload.images, slide=slide)
     return service.slides.add_fields(slide, upload.images)
 
 
@@ -82,7 +99,7 @@ def overlay(slide: str, field: str, service: Serving) -> Response:
 
 @router.put("/{slide}/fields/{field}/cells/{cell}")
 def decide(slide: str, field: str, cell: int, body: CellDecision, service: Serving) -> Slide:
-    """`cell` is a place in the field's `cells`, from 0."""
+    """`cell` is an index into the field's `cells`, from 0."""
     return service.slides.decide(slide, field, cell, body.decision)
 
 

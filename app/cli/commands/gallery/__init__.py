@@ -1,10 +1,9 @@
 """The `gallery` commands."""
 
-import typer
-
+from curvelens.app.cli.backend import Commands
 from curvelens.app.cli.commands.gallery import classes, contents, searching, whole
 
-app = typer.Typer(help="Labelled images to search, and to classify by.", no_args_is_help=True)
+app = Commands(help="Labelled images to search, and to classify by.", no_args_is_help=True)
 for command in (
     whole.create,
     contents.add,

@@ -6,25 +6,23 @@ from typing import Annotated
 from typer import Argument, Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import Backend, connect, read_vector_file
-from curvelens.app.cli.options import AsJson, DeviceName, GalleryName, Home, Url
+from curvelens.app.cli.backend import Connected, ConnectedOnDevice, read_vector_file
+from curvelens.app.cli.options import AsJson, GalleryName
+from curvelens.app.splitting import parts
 from curvelens.models.errors import NotFoundError
 
-_VECTORS_PER_STEP = 5_000
 _FAILURES_NAMED = 20
 
 logger = logging.getLogger(__name__)
 
 
 def add(
+    backend: ConnectedOnDevice,
     name: GalleryName,
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Images, folders, CSV tables, or .npy vectors.")],
     label: Annotated[str | None, Option(help="[default: from a table, a subfolder or a Market-style name]")] = None,
     metadata: Annotated[str | None, Option(help='JSON for every item, such as {"camera": 3}.')] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    home: Home = None,
-    device: DeviceName = None,
 ) -> None:
     """Add items. Nothing is added twice, so an interrupted load is simply run again."""
     from curvelens.app import loading
@@ -36,16 +34,15 @@ def add(
     caption = given_options(Caption, label=label, metadata=metadata)
     arrays = [read_vector_file(path) for path in paths if path.suffix.lower() == ".npy"]
     others = [path for path in paths if path.suffix.lower() != ".npy"]
-    with connect(url, home, device) as backend, output.progress() as report:
+    with output.progress() as report:
         entries, notes = loading.from_paths(others, people=_holds_people(backend, name))
         if not (entries or arrays):
             raise NotFoundError(f"There are no images in {', '.join(map(str, paths))}.")
         results = loading.load(partial(backend.items.add, name), loading.overridden(entries, caption), report)
         for array in arrays:
-            for start in range(0, len(array), _VECTORS_PER_STEP):
-                report("Adding vectors", start, len(array))
-                step = array[start : start + _VECTORS_PER_STEP]
-                results += backend.items.add_vectors(name, [VectorItem(vector=row, **dict(caption)) for row in step])
+            for part in parts(array, report, "Adding vectors"):
+                items = [VectorItem(vector=row, **dict(caption)) for row in array[part]]
+                results += backend.items.add_vectors(name, items)
         backend.galleries.finish_upkeep(name, report)
     if as_json:
         print(Additions(results=results).model_dump_json())
@@ -60,39 +57,35 @@ def add(
 
 
 def relabel(
+    backend: Connected,
     name: GalleryName,
     label: Annotated[str, Argument(help='The new label, or "" for none.')],
     items: Annotated[list[str], Argument(metavar="ID...")],
-    url: Url = None,
-    home: Home = None,
 ) -> None:
     """Give items another label."""
     from curvelens.models.validation import given_options
     from curvelens.serving.galleries.options import Caption
 
-    with connect(url, home) as backend:
-        for item in [backend.items.get(name, item) for item in items]:  # So that one wrong id changes nothing.
-            backend.items.update(name, item.id, given_options(Caption, label=label))
+    for item in [backend.items.get(name, item) for item in items]:  # So that one wrong id changes nothing.
+        backend.items.update(name, item.id, given_options(Caption, label=label))
     print(f"Items relabelled: {len(items):,}.")
 
 
 def merge(
+    backend: Connected,
     name: GalleryName,
     labels: Annotated[list[str], Argument(metavar="LABEL...")],
     into: Annotated[str, Option(help="An old label, or a new one.")],
-    url: Url = None,
-    home: Home = None,
 ) -> None:
     """Join labels into one, or rename a label."""
     from curvelens.models.validation import given_options
     from curvelens.serving.galleries.options import Merger
 
-    with connect(url, home) as backend:
-        print(f"Items relabelled: {backend.labels.merge(name, given_options(Merger, labels=labels, into=into)):,}.")
+    print(f"Items relabelled: {backend.labels.merge(name, given_options(Merger, labels=labels, into=into)):,}.")
 
 
-def _holds_people(backend: Backend, name: str) -> bool:
-    """A gallery keeps its own copy of its model. If the installed one is gone, it is taken to be one of people."""
+def _holds_people(backend: Connected, name: str) -> bool:
+    """Say whether a gallery's model is one for re-identification. That is assumed if it is no longer installed."""
     gallery = backend.galleries.get(name)
     models = (model for model in backend.models().models if model.hash == gallery.model_hash)
     return not any(model.labels or model.attributes or model.recipe.get("task") == "fewshot" for model in models)

@@ -6,20 +6,28 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import choose_model, connect, image_sources, read_vector_file
-from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, GalleryName, Home, Url, Where
+from curvelens.app.cli.backend import (
+    Connected,
+    ConnectedOnDevice,
+    choose_model,
+    image_sources,
+    read_vector_file,
+)
+from curvelens.app.cli.options import AsCsv, AsJson, GalleryName, Where
+from curvelens.app.splitting import joined
 from curvelens.models.errors import InputError
 from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
     from curvelens.serving.galleries.results import Calibration, Searches
 
-_BINS, _BAR = 16, 24
+_BINS, _LONGEST_BAR = 16, 24
 
 logger = logging.getLogger(__name__)
 
 
 def search(
+    backend: ConnectedOnDevice,
     name: GalleryName,
     paths: Annotated[list[Path] | None, Argument(metavar="PATH...", help="Images, folders, or one .npy file.")] = None,
     items: Annotated[list[str] | None, Option("--item", help="Search for the item with this id.")] = None,
@@ -30,9 +38,6 @@ def search(
     crop: Annotated[str | None, Option(help="left,top,right,bottom, as shares of the image.")] = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
-    url: Url = None,
-    home: Home = None,
-    device: DeviceName = None,
 ) -> None:
     """Rank a gallery's items for each query."""
     from curvelens.app.tables import hit_table
@@ -42,19 +47,16 @@ def search(
     if bool(paths) == bool(items):
         raise InputError("Give either images to search for, or --item.")
     options = {"k": k, "filter": where, "combine": combine, "group": group, "crop": crop and f"[{crop.strip('[]')}]"}
-    with connect(url, home, device) as backend:
-        if not paths:
-            found = backend.search.by_query(name, given_options(Query, items=items, **options))
-        elif all(path.suffix.lower() == ".npy" for path in paths):
-            vectors = [vector for path in paths for vector in read_vector_file(path)]
-            found = backend.search.by_query(name, given_options(Query, vectors=vectors, **options))
-        elif (chosen := given_options(ImageSearch, **options)).combine:
-            found = backend.search.by_images(name, image_sources(paths), chosen)
-        else:
-            parts = output.with_progress(
-                lambda some: [backend.search.by_images(name, some, chosen)], image_sources(paths)
-            )
-            found = parts[-1].model_copy(update={"results": [each for part in parts for each in part.results]})
+    if not paths:
+        found = backend.search.by_query(name, given_options(Query, items=items, **options))
+    elif all(path.suffix.lower() == ".npy" for path in paths):
+        vectors = [vector for path in paths for vector in read_vector_file(path)]
+        found = backend.search.by_query(name, given_options(Query, vectors=vectors, **options))
+    elif (chosen := given_options(ImageSearch, **options)).combine:
+        found = backend.search.by_images(name, image_sources(paths), chosen)
+    else:
+        images = image_sources(paths)
+        found = joined(output.with_progress(lambda some: [backend.search.by_images(name, some, chosen)], images))
     if as_json or as_csv:
         output.show(found, hit_table(found.results), as_json=as_json, as_csv=as_csv)
     else:
@@ -63,18 +65,16 @@ def search(
 
 
 def compare(
+    backend: Connected,
     first: Path,
     second: Path,
     gallery: Annotated[str | None, Option(help="Judge by this gallery's model and cameras.")] = None,
     model: Annotated[str, Option(help="Without --gallery, the model.")] = "reid",
     as_json: AsJson = False,
-    url: Url = None,
-    home: Home = None,
 ) -> None:
     """Say whether two crops show the same person."""
-    with connect(url, home) as backend:
-        images = image_sources([first, second])
-        answer = backend.search.compare(images, model=choose_model(backend, model), gallery=gallery)
+    images = image_sources([first, second])
+    answer = backend.search.compare(images, model=choose_model(backend, model), gallery=gallery)
     row = ("yes" if answer.match else "no", answer.score, answer.threshold)
     output.show(answer, Table(("match", "score", "threshold"), [row]), as_json=as_json)
     for warning in answer.warnings:
@@ -82,17 +82,16 @@ def compare(
 
 
 def calibrate(
+    backend: Connected,
     name: GalleryName,
     false_match_rate: Annotated[float | None, Option(help="The chance that a search matches a stranger.")] = None,
-    threshold: Annotated[float | None, Option(help="Use this score, and refit no more.")] = None,
+    threshold: Annotated[float | None, Option(help="Use this score as a fixed threshold.")] = None,
     automatic: Annotated[bool, Option("--auto", help="Drop a threshold that was set by hand.")] = False,
     strictness: Annotated[float | None, Option(help='From 0 to 1: how readily a photo is "none of these".')] = None,
     method: Annotated[Literal["auto", "prototypes", "ridge"] | None, Option(help="How to classify.")] = None,
     as_json: AsJson = False,
-    url: Url = None,
-    home: Home = None,
 ) -> None:
-    """Show how a gallery's own people and strangers score, and set what counts as a match."""
+    """Show a gallery's genuine and impostor scores, and set the threshold for a match."""
     from curvelens.models.validation import checked
     from curvelens.serving.galleries.options import GallerySettings
 
@@ -104,10 +103,9 @@ def calibrate(
         changes["threshold"] = threshold
     if method:
         changes["method"] = None if method == "auto" else method
-    with connect(url, home) as backend:
-        if changes:
-            backend.galleries.configure(name, checked(GallerySettings, changes))
-        calibration = backend.galleries.calibration(name)
+    if changes:
+        backend.galleries.configure(name, checked(GallerySettings, changes))
+    calibration = backend.galleries.calibration(name)
     if as_json:
         print(calibration.model_dump_json())
     else:
@@ -133,7 +131,7 @@ def _print_calibration(calibration: Calibration) -> None:
         tallest = max(max(own, strangers) for _, own, strangers in rows)
 
         def bar(count: int) -> str:
-            return f"{count:4} {'#' * math.ceil(_BAR * count / tallest)}"
+            return f"{count:4} {'#' * math.ceil(_LONGEST_BAR * count / tallest)}"
 
         bars = [(low, bar(own), bar(strangers)) for low, own, strangers in reversed(rows)]
         print()

@@ -1,4 +1,4 @@
-"""The decoder that a gallery's vectors were made with, and the label that an item had before a merge."""
+"""Adds a gallery's decoder version, an item's label before a merge, a field's features, a lab's fit, and jobs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -15,3 +15,26 @@ def upgrade() -> None:
     op.add_column("labs", sa.Column("fit", sa.LargeBinary))
     # A move to another model that was cut off starts again, since the old decoder made its vectors so far.
     op.execute("UPDATE galleries SET next_model_hash = NULL")
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.String, primary_key=True),
+        *(sa.Column(name, sa.String, nullable=False) for name in ("kind", "state", "doing")),
+        sa.Column("gallery_id", sa.Integer, sa.ForeignKey("galleries.id", ondelete="CASCADE")),
+        sa.Column("slide_id", sa.String, sa.ForeignKey("slides.id", ondelete="CASCADE")),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("ended_at", sa.DateTime, index=True),
+        sa.Column("lease", sa.String),
+        sa.Column("takeovers", sa.Integer, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in ("lease_until", "done", "total", "resume_from")),
+        sa.Column("error", sa.JSON),
+        *(sa.Column(name, sa.JSON, nullable=False) for name in ("counts", "failures")),
+    )
+    op.create_table(
+        "job_inputs",
+        sa.Column("job_id", sa.String, sa.ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        sa.Column("start", sa.BigInteger, primary_key=True),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("error", sa.JSON),
+        sa.Column("content", sa.LargeBinary, nullable=False),
+    )
