@@ -1,4 +1,4 @@
-"""Any number of made-up people, whose vectors spread as those of real crops do."""
+"""Generates any number of synthetic people, whose vectors have the covariance of real crops' vectors."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ _MOST_CROPS = 8_000
 
 @dataclass(frozen=True)
 class Crowd:
-    """A person is normal with the real covariance between people, and a crop adds the real covariance within one."""
+    """Draws people from a normal with the between-person covariance. A crop adds within-person noise."""
 
     mean: Vectors
     between: Vectors

@@ -1,4 +1,4 @@
-"""A gallery of a million items against exact FAISS. Takes a folder of real crops, and a folder to fill (3 GB)."""
+"""Compares a gallery of a million items with exact FAISS. Takes a folder of real crops, and a folder to fill (3 GB)."""
 
 import pickle
 import sys
@@ -50,7 +50,7 @@ def load(home: Path, crowd: Crowd, people: Vectors) -> None:
         while client.galleries.get("crowd").index.building:
             time.sleep(1)
         client.galleries.calibration("crowd")
-        time.sleep(3)  # The server gives memory back in its next round of upkeep.
+        time.sleep(3)  # The server gives memory back in its next round of maintenance.
         memory = f"{running.megabytes():.0f} MB, after a peak of {running.peak_megabytes():.0f} MB"
         print(f"indexed after {time.perf_counter() - started:.0f} s, holding {memory}")
 

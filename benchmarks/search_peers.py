@@ -1,4 +1,4 @@
-"""A million vectors in curvelens, pgvector, LanceDB and hnswlib. It takes the folder that `million` has filled."""
+"""Times a million vectors in curvelens, pgvector, LanceDB and hnswlib. Takes the folder that `million` has filled."""
 
 import json
 import pickle
@@ -28,7 +28,7 @@ Trial = Callable[[str], dict[str, float]]
 
 
 def write_crowd(home: Path) -> None:
-    """The same vectors for the peers, and exact search's answers."""
+    """Save the gallery's vectors for the peers, with the queries and exact search's answers."""
     crowd, rng = pickle.loads((home / "crowd.pickle").read_bytes()), np.random.default_rng(0)
     people = crowd.people(million.PEOPLE, rng)
     queries = crowd.crops(people[-QUERIES:], rng)

@@ -1,4 +1,4 @@
-"""The default threshold on two cameras that were never trained on. Takes a folder of crops with Market-style names.
+"""Measures the default threshold on two simulated cameras. Takes a folder of crops with Market-style names.
 
 Each trial takes 74 people whom two cameras saw, passes both cameras through simulated ones, and enrols half of them.
 """
@@ -36,7 +36,7 @@ def embedded(service: Service, crops: list[Crop], seed: int) -> Vectors:
 def matched(
     service: Service, vectors: Vectors, people: np.ndarray, enrolled: np.ndarray, asked: np.ndarray
 ) -> list[float]:
-    """Of the strangers, the share that is matched. Of the enrolled, the share that is matched with the right label."""
+    """Return the share of strangers that are matched, and of enrolled people that are matched with their own label."""
     service.galleries.create("g")
     items = [
         VectorItem(vector=vector, label=str(who))

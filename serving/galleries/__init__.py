@@ -1,1 +1,1 @@
-"""Labelled items bound to one model. The store is the only truth, and every index is a cache."""
+"""A gallery holds labelled items that one model has embedded. The store is the only truth, and indexes are caches."""

@@ -1,4 +1,4 @@
-"""Answering for the images that could be read, while the others keep their places."""
+"""Turning a request's images or vectors into named queries, and putting the answers back in the request's order."""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,8 +6,14 @@ import numpy as np
 
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.galleries.storage.rows import Vectors
+from curvelens.serving.galleries.index.snapshot import Snapshot
+from curvelens.serving.galleries.storage.rows import Vectors, checked_vectors
 from curvelens.serving.results import Failure, Notice, Warned, unread_pages
+
+
+def given_vectors(snapshot: Snapshot, vectors: Sequence[Vectors]) -> tuple[list[str], Vectors]:
+    names = [f"vector {place}" for place in range(1, len(vectors) + 1)]
+    return names, checked_vectors(snapshot.gallery, snapshot.kernel, vectors)
 
 
 def readable_ones(images: Sequence[ImageSource], embedded: Sequence[Vectors | Failure]) -> tuple[list[str], Vectors]:
@@ -16,7 +22,7 @@ def readable_ones(images: Sequence[ImageSource], embedded: Sequence[Vectors | Fa
 
 
 def in_place[Answer: Warned](
-    answers: Iterable[Answer], images: Sequence[ImageSource], embedded: Sequence[Vectors | Failure]
+    answers: Iterable[Answer | Failure], images: Sequence[ImageSource], embedded: Sequence[Vectors | Failure]
 ) -> list[Answer | Failure]:
     """Give each image its failure, or else the next answer, with a warning of any pages that were not read."""
     remaining = iter(answers)
@@ -39,5 +45,5 @@ def named_warnings(images: Iterable[ImageSource]) -> list[Notice]:
 def _warnings(image: ImageSource) -> list[Notice]:
     try:
         return unread_pages(image.read())
-    except ImageError:  # Its failure says so.
+    except ImageError:  # The image's own result reports this.
         return []

@@ -1,4 +1,4 @@
-"""A gallery as one ZIP file, with its model. It is read by the names that it must hold, and never unpacked."""
+"""A gallery as one ZIP file, with its model. Only entries with known names are read, and it is never extracted."""
 
 import errno
 import itertools
@@ -6,13 +6,13 @@ import operator
 import re
 import shutil
 import tempfile
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Annotated
+from zipfile import BadZipFile, ZipFile
 
 from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 from sqlalchemy import select
@@ -38,7 +38,7 @@ FORMAT_VERSION = 1
 _HEADER = "gallery.json"
 _ENTRY = re.compile(r"gallery\.json|(model|parts)/|model/\w[\w.-]*|parts/\d+\.(json|vectors|originals)")
 _DECODER = re.compile(rb"decoder (\d{1,4})")
-"""In the ZIP file's comment, since releases that need not know it refuse a header with a field too many."""
+"""The decoder's version is in the ZIP file's comment, because older releases refuse a header with an unknown field."""
 _LARGEST_HEADER, _LARGEST_LIST = 1_000_000, 100_000_000
 
 Number = Annotated[int, Field(ge=0, lt=1 << rows.NUMBER_BITS)]
@@ -58,7 +58,7 @@ class _Header(Strict):
 
 
 class _Entry(Caption):
-    """An item. Its vector and its `original_size` bytes come next in the part's other two files."""
+    """An item in a part's list. Its vector and its `original_size` bytes lie, in order, in the other two files."""
 
     number: Number
     name: str
@@ -72,11 +72,11 @@ _ENTRIES = TypeAdapter(list[_Entry])
 
 
 def write(database: Database, name: str, file: IO[bytes], report: ProgressCallback) -> None:
-    """A part at a time, so that no deletion has to wait for the whole."""
+    """Write an archive with one transaction for each part, so that no erasure waits for the whole export."""
     with database.reading() as session:
         gallery = rows.gallery_named(session, name)
         model_files = bundle_files(session, gallery.model_hash)
-    with zipfile.ZipFile(file, "w") as archive:
+    with ZipFile(file, "w") as archive:
         archive.comment = f"decoder {gallery.decoder_version}".encode()
         for file_name, content in model_files.items():
             archive.writestr(f"model/{file_name}", content)
@@ -85,9 +85,8 @@ def write(database: Database, name: str, file: IO[bytes], report: ProgressCallba
             with database.reading() as session:
                 if (now := rows.still_there(session, gallery)).model_hash != gallery.model_hash:
                     raise ConflictError("The gallery was re-embedded during its export. Export it again.")
-                if after >= rows.key_of(gallery, gallery.last_number) or not (
-                    keys := rows.next_part(session, now, after)
-                ):
+                keys = rows.next_part(session, now, after)
+                if not keys or after >= rows.key_of(gallery, gallery.last_number):
                     break
                 files = _part_files(session, now, keys)
             for suffix, content in files.items():
@@ -100,9 +99,9 @@ def write(database: Database, name: str, file: IO[bytes], report: ProgressCallba
 
 
 def restore(registry: GalleryRegistry, name: str | None, file: IO[bytes], report: ProgressCallback) -> str:
-    """The gallery gets its name, and so appears, only once all of it is in."""
+    """Import an archive. The gallery gets its name, and so becomes visible, only once it is complete."""
     database = registry.database
-    with _faults_as_refusal(), zipfile.ZipFile(file) as archive, ExitStack() as importing:
+    with _faults_as_refusal(), ZipFile(file) as archive, ExitStack() as importing:
         header = _read_header(archive, registry.scratch)
         name = checked_name(name or header.name)
         with tempfile.TemporaryDirectory(dir=registry.scratch) as scratch, database.writing() as session:
@@ -112,7 +111,7 @@ def restore(registry: GalleryRegistry, name: str | None, file: IO[bytes], report
             gallery.tag, gallery.model_name = header.tag, header.model
             decoder = _DECODER.fullmatch(archive.comment)
             gallery.decoder_version = min(int(decoder[1]), DECODER_VERSION) if decoder else 1
-            # Its time starts anew, or a gallery could expire as soon as it was imported.
+            # The expiry time is dropped, since the gallery could otherwise expire as soon as it was imported.
             gallery.settings = header.settings.model_dump(exclude={"expires_at"})
             if not registry.engine.settings.gallery_days:
                 gallery.created_at = header.created_at
@@ -150,7 +149,7 @@ def _part_files(session: Session, gallery: GalleryRow, keys: list[int]) -> dict[
     }
 
 
-def _read_header(archive: zipfile.ZipFile, scratch: Path) -> _Header:
+def _read_header(archive: ZipFile, scratch: Path) -> _Header:
     for entry in archive.infolist():
         if not _ENTRY.fullmatch(entry.filename) or entry.file_size > _largest(entry.filename):
             raise _refusal(f"it holds {entry.filename[:200]!r}, which no gallery's archive does")
@@ -163,11 +162,11 @@ def _read_header(archive: zipfile.ZipFile, scratch: Path) -> _Header:
 
 
 def _largest(entry: str) -> int:
-    """An entry is read whole, and a few kilobytes can inflate to a gigabyte."""
+    """Return an entry's size limit. It is read whole, and a few kilobytes can inflate to a gigabyte."""
     return _LARGEST_HEADER if entry == _HEADER else _LARGEST_LIST if entry.endswith(".json") else MAX_IMAGE_BYTES
 
 
-def _read_model(archive: zipfile.ZipFile, header: _Header, folder: Path) -> Model:
+def _read_model(archive: ZipFile, header: _Header, folder: Path) -> Model:
     for entry in archive.namelist():
         if entry.startswith("model/") and not entry.endswith("/"):
             (folder / entry.removeprefix("model/")).write_bytes(archive.read(entry))
@@ -180,12 +179,7 @@ def _read_model(archive: zipfile.ZipFile, header: _Header, folder: Path) -> Mode
 
 
 def _fill(
-    database: Database,
-    gallery: GalleryRow,
-    model: Model,
-    archive: zipfile.ZipFile,
-    header: _Header,
-    report: ProgressCallback,
+    database: Database, gallery: GalleryRow, model: Model, archive: ZipFile, header: _Header, report: ProgressCallback
 ) -> None:
     size = 0
     for part in range(header.parts):
@@ -195,16 +189,15 @@ def _fill(
         ends = list(itertools.accumulate(entry.original_size for entry in entries))
         if not entries or len(vectors) != 4 * gallery.dimensions * len(entries) or len(originals) != ends[-1]:
             raise _refusal(f"the files of its part {part} do not agree")
-        matrix = rows.fitting(gallery, model.kernel, rows.as_matrix([vectors]).reshape(len(entries), -1))
+        matrix = rows.checked_vectors(gallery, model.kernel, rows.as_matrix([vectors]).reshape(len(entries), -1))
         with database.writing() as session:
             now, new = session.get_one(GalleryRow, gallery.id), []
             previous = now.last_number
             for entry, vector, end in zip(entries, matrix, ends, strict=True):
                 if entry.number <= previous or (entry.source == "vector") != (entry.original_size == 0):
                     raise _refusal(f"its item {entry.number} is out of order, or lacks its image")
-                item = writes.NewItem.restored(
-                    entry.name, entry.source, entry, originals[end - entry.original_size : end], rows.as_bytes(vector)
-                )
+                item = writes.NewItem.of_vector(entry.source, entry, vector, originals[end - entry.original_size : end])
+                item.name = entry.name
                 row = writes.item_row(now, rows.key_of(now, previous := entry.number), item, entry.label)
                 merged_from = bytes.fromhex(entry.merged_from) if entry.merged_from else None
                 new.append((item, row | {"caption": bytes.fromhex(entry.first_caption), "merged_from": merged_from}))
@@ -225,7 +218,7 @@ def _faults_as_refusal() -> Iterator[None]:
         yield
     except ValidationError as error:
         raise _refusal(describe(error.errors()[:1])) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, RuntimeError, OverflowError) as error:
+    except (BadZipFile, zlib.error, EOFError, LookupError, ValueError, RuntimeError, OverflowError) as error:
         raise _refusal("it is damaged, cut off, or no gallery's archive") from error
     except OSError as error:
         if error.errno != errno.EINVAL:  # A damaged offset makes zipfile seek before the file's start.

@@ -7,15 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    JsonValue,
-    PlainSerializer,
-    PlainValidator,
-    WithJsonSchema,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainSerializer, PlainValidator, WithJsonSchema
 
 from curvelens.models.errors import InputError
 
@@ -24,20 +16,17 @@ _TOO_MUCH = f"metadata, or a filter, holds at most {_MOST_METADATA_BYTES:,} byte
 
 
 def checked_name(name: str) -> str:
-    """A gallery's name is one segment of a URL."""
-    if not name.strip(". ") or "/" in name or len(name) > _LONGEST_NAME or not _is_visible(name):
+    """Check that a gallery's name can be one segment of a URL."""
+    has_control = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name[:_LONGEST_NAME])
+    if not name.strip(". ") or "/" in name or len(name) > _LONGEST_NAME or has_control:
         rule = f"Use up to {_LONGEST_NAME} characters, not only dots, with no slash and no control character."
         raise InputError(f"{name[:_LONGEST_NAME]!r} cannot name a gallery. {rule}")
     return name
 
 
 def label_key(label: str) -> str:
-    """Labels that differ only in letter case, outer spaces or the way that an accent is encoded are one label."""
+    """Normalise a label, so that those that differ only in letter case, outer spaces or Unicode form are equal."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", label.strip()).casefold())
-
-
-def _is_visible(text: str) -> bool:
-    return all(unicodedata.category(letter) not in ("Cc", "Cs") for letter in text)
 
 
 def _tidy_label(label: str) -> str | None:
@@ -53,7 +42,7 @@ def _storable(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 def from_text(value: object) -> object:
-    """In a form or a query, JSON comes as text."""
+    """Parse JSON that has come as text, as it does in a form or a query string."""
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:
@@ -61,7 +50,7 @@ def from_text(value: object) -> object:
 
 
 def _from_short_text(value: object) -> object:
-    """Long text is refused unread. Escapes and spaces can make it a few times as long as what it holds."""
+    """Refuse long text without parsing it. The factor of 8 leaves room for escapes and spaces."""
     if isinstance(value, str) and len(value) > 8 * _MOST_METADATA_BYTES:
         raise ValueError(_TOO_MUCH)
     return from_text(value)

@@ -1,4 +1,4 @@
-"""Galleries as wholes: making, describing, tuning, moving and erasing them."""
+"""Operations on whole galleries: creating, describing, configuring, exporting and erasing them."""
 
 from dataclasses import dataclass
 from datetime import UTC
@@ -11,7 +11,7 @@ from curvelens.models.errors import ConflictError
 from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.galleries import archive
 from curvelens.serving.galleries.fields import checked_name
-from curvelens.serving.galleries.index.plan import index_status
+from curvelens.serving.galleries.index.kinds import index_status
 from curvelens.serving.galleries.options import GallerySettings
 from curvelens.serving.galleries.reembedding import reembed
 from curvelens.serving.galleries.registry import GalleryRegistry
@@ -27,7 +27,7 @@ class Galleries:
     _registry: GalleryRegistry
 
     def create(self, name: str, model: str = "reid") -> Gallery:
-        """A gallery of that name and model that exists already is left as it is."""
+        """Create a gallery, or return the one that has this name and model already."""
         checked_name(name)
         loaded = self._registry.engine.model(model)
         with self._registry.database.writing() as session:
@@ -47,7 +47,7 @@ class Galleries:
             return _described(session, gallery_named(session, name))
 
     def configure(self, name: str, settings: GallerySettings) -> Gallery:
-        """Only what `settings` sets is changed."""
+        """Change only what `settings` sets."""
         with self._registry.database.writing() as session:
             gallery = gallery_named(session, name)
             gallery.settings = gallery.settings | settings.model_dump(mode="json", exclude_unset=True)
@@ -55,8 +55,8 @@ class Galleries:
             return _described(session, gallery)
 
     def calibration(self, name: str) -> Calibration:
-        with self._registry.view(name) as view:
-            return self._registry.calibrated(view, afresh=True)[1]
+        """Fit the match threshold to the items as they are now, and store it for every process."""
+        return self._registry.save(name, afresh=True)
 
     def delete(self, name: str) -> None:
         with self._registry.database.writing() as session:
@@ -72,18 +72,17 @@ class Galleries:
         archive.write(self._registry.database, name, file, report)
 
     def import_archive(self, name: str | None, file: IO[bytes], report: ProgressCallback = no_progress) -> Gallery:
-        """With no name, it takes the one in the archive."""
+        """Import a gallery under `name`, or else under the name in the archive."""
         return self.get(archive.restore(self._registry, name, file, report))
 
     def finish_upkeep(self, name: str, report: ProgressCallback = no_progress) -> None:
-        """Do now what a server does in the background."""
-        self._registry.redecode(name, report)
-        Maintenance(self._registry, report).attend(name)
+        """Do now the maintenance that a server does in the background."""
+        Maintenance(self._registry, report).maintain(name)
 
 
 def _described(session: Session, gallery: GalleryRow) -> Gallery:
     return Gallery(
-        id=f"{gallery.tag}{gallery.id}",  # An import keeps the tag, and another store has the same numbers.
+        id=f"{gallery.tag}{gallery.id}",  # Neither is unique alone: an import keeps the tag, and stores share ids.
         name=gallery.name,
         model=gallery.model_name,
         model_hash=gallery.model_hash,

@@ -1,4 +1,4 @@
-"""A gallery's labels: people, or classes."""
+"""Listing, merging and erasing a gallery's labels, which name people or classes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,9 +37,9 @@ class Labels:
         return LabelPage(labels=[LabelEntry(label=spelling[first], size=size) for _, first, size in shown], total=total)
 
     def merge(self, name: str, merger: Merger) -> int:
-        """Also renames: `into` need not exist, and its spelling becomes the label's.
+        """Merge labels, or rename one: `into` need not exist, and its spelling becomes the label's.
 
-        Where labels are joined, adding an item again under its old one takes it back. A renamed label stays renamed.
+        Adding an item again under its old label undoes a merge for that item. It does not undo a renaming.
         """
         if not merger.into:
             raise InputError("The label to merge into is empty.")

@@ -1,30 +1,17 @@
-"""What the gallery routes take. The service, the API and the client share these types."""
+"""The requests of the gallery routes. The service, the API and the client share these types."""
 
 from typing import Annotated, Literal
 
-from pydantic import (
-    AwareDatetime,
-    BeforeValidator,
-    Field,
-    model_validator,
-)
+from pydantic import AwareDatetime, BeforeValidator, Field, model_validator
 
 from curvelens.models.errors import InputError
 from curvelens.models.validation import Strict
-from curvelens.serving.galleries.fields import (
-    AttributeRow,
-    Filter,
-    Fraction,
-    Label,
-    Metadata,
-    Vector,
-    from_text,
-)
+from curvelens.serving.galleries.fields import AttributeRow, Filter, Fraction, Label, Metadata, Vector, from_text
 
 NONE_OF_THESE = "(none of these)"
 """The label of counter-examples."""
 
-MOST_HITS = 10_000
+MOST_HITS = 10_000  # These limits are judgements, which bound the size of a request and of its answer.
 MOST_HITS_IN_ALL = 500_000
 MOST_VECTORS_PER_REQUEST = 10_000
 
@@ -69,7 +56,7 @@ class VectorItems(Strict):
 
 
 class Description(Strict):
-    """A class by its attributes."""
+    """A class that is described by its attributes instead of photos."""
 
     label: Label
     attributes: AttributeRow

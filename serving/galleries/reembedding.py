@@ -1,4 +1,4 @@
-"""Moving a gallery to another model. It answers with the old one until every item has its new vector."""
+"""Moving a gallery to another model. Searches use the old one until every item has its new vector."""
 
 import json
 
@@ -9,20 +9,20 @@ from curvelens.models.errors import ConflictError, InputError
 from curvelens.models.images.decode import DECODER_VERSION
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback
-from curvelens.serving.galleries.index.building import drop_indexes
 from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.storage import rows
 from curvelens.serving.galleries.storage.bundles import drop_unused_bundles, keep_bundle
 from curvelens.serving.galleries.storage.rows import within
+from curvelens.serving.galleries.storage.writes import drop_indexes
 from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
-from curvelens.serving.store.tables import GalleryRow, ItemRow, NextVectorRow, OriginalRow, VectorRow
+from curvelens.serving.store.tables import GalleryRow, ItemRow, NextVectorRow, VectorRow
 
 _NAMED_AT_MOST = 20
 
 
 def reembed(registry: GalleryRegistry, name: str, model: Model, report: ProgressCallback) -> None:
-    """New vectors wait in a table of their own, so a run that is cut off goes on from there."""
+    """Embed every item again. New vectors are staged in a table of their own, so an interrupted run resumes."""
     with registry.database.reading() as session:
         gallery = rows.gallery_named(session, name)
     if gallery.model_hash == model.bundle.hash:
@@ -39,7 +39,7 @@ def reembed(registry: GalleryRegistry, name: str, model: Model, report: Progress
 
 def _begin(registry: GalleryRegistry, gallery: GalleryRow, model: Model) -> int:
     with registry.database.writing() as session:
-        _refuse_strays(session, now := rows.still_there(session, gallery), model)
+        _check_convertible(session, now := rows.still_there(session, gallery), model)
         if now.next_model_hash != model.bundle.hash:
             session.execute(delete(NextVectorRow).where(within(now, NextVectorRow.key)))
             now.next_model_hash = model.bundle.hash
@@ -53,27 +53,24 @@ def _embed_after(
         with registry.database.reading() as session:
             keys = rows.next_part(session, now := rows.still_there(session, gallery), after)
             originals = rows.read_originals(session, keys)
-            described = session.scalars(
-                select(ItemRow.key).where(ItemRow.key.in_(keys), ItemRow.source == "attributes")
-            )
-            attributes = {key: json.loads(originals.pop(key)) for key in described}
+            described = select(ItemRow.key).where(ItemRow.key.in_(keys), ItemRow.source == "attributes")
+            attributes = {key: json.loads(originals.pop(key)) for key in session.scalars(described)}
         if not keys:
             return after
         report("Embedding", rows.number_of(keys[0]), now.last_number)
         images = [ImageSource.from_bytes(content, rows.item_id(now, key)) for key, content in originals.items()]
-        vectors = {key: _placed(model, rows.item_id(now, key), row) for key, row in attributes.items()}
+        vectors = {key: _embed_attributes(model, rows.item_id(now, key), row) for key, row in attributes.items()}
         for key, vector in zip(originals, registry.engine.vectors(model, images), strict=True):
             if isinstance(vector, Failure):
                 raise ConflictError(f"Nothing was changed, because of the item {vector.name}: {vector.error.message}")
             vectors[key] = rows.as_bytes(vector)
         with registry.database.writing() as session:
-            left = session.scalars(select(OriginalRow.key).where(OriginalRow.key.in_(vectors)))
-            if entries := [{"key": key, "vector": vectors[key]} for key in left]:
+            if entries := [{"key": key, "vector": vectors[key]} for key in rows.present_keys(session, [*vectors])]:
                 session.connection().execute(insert(NextVectorRow), entries)
         after = keys[-1]
 
 
-def _placed(model: Model, item: str, attributes: dict[str, float]) -> bytes:
+def _embed_attributes(model: Model, item: str, attributes: dict[str, float]) -> bytes:
     try:
         return rows.as_bytes(model.attribute_encoder.embed([attributes])[0])
     except InputError as error:
@@ -81,9 +78,9 @@ def _placed(model: Model, item: str, attributes: dict[str, float]) -> bytes:
 
 
 def _switch(registry: GalleryRegistry, gallery: GalleryRow, model: Model, last: int) -> bool:
-    """False if more items have come since the last was embedded."""
+    """Swap in the staged vectors and the new model, or return False if items were added after the key `last`."""
     with registry.database.erasing() as session:
-        _refuse_strays(session, now := rows.still_there(session, gallery), model)
+        _check_convertible(session, now := rows.still_there(session, gallery), model)
         if rows.next_part(session, now, last):
             return False
         waiting = select(NextVectorRow.vector).where(NextVectorRow.key == VectorRow.key).scalar_subquery()
@@ -99,7 +96,7 @@ def _switch(registry: GalleryRegistry, gallery: GalleryRow, model: Model, last: 
         return True
 
 
-def _refuse_strays(session: Session, gallery: GalleryRow, model: Model) -> None:
+def _check_convertible(session: Session, gallery: GalleryRow, model: Model) -> None:
     readable = ["image"] * bool(model.manifest.encoder) + ["attributes"] * bool(model.manifest.attribute_names)
     bare: Select[int] = select(ItemRow.key).where(within(gallery, ItemRow.key), ItemRow.source.not_in(readable))
     if keys := session.scalars(bare.limit(_NAMED_AT_MOST)).all():

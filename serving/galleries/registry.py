@@ -1,164 +1,113 @@
-"""What the parts of the gallery service share: the store, the models, and each gallery's cache."""
+"""What the parts of the gallery service share: the store, the models, and the galleries that are in memory."""
 
 import math
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-import faiss
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from cachetools import LRUCache
 
-from curvelens.models.errors import InputError, NotFoundError, StoreError
+from curvelens.models.errors import StoreError
+from curvelens.models.hardware import available_memory
 from curvelens.models.images.crop import Box
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback, no_progress
-from curvelens.serving.galleries.index.cache import Cache
-from curvelens.serving.galleries.matching.calibration import Evidence, gather_evidence, on_unseen_cameras
+from curvelens.serving.galleries.index.cache import Cache, Memo
+from curvelens.serving.galleries.index.snapshot import Snapshot
+from curvelens.serving.galleries.matching.calibration import calibrated
 from curvelens.serving.galleries.redecoding import Redecoder, is_outdated
 from curvelens.serving.galleries.results import Calibration
 from curvelens.serving.galleries.storage.bundles import GalleryModels
-from curvelens.serving.galleries.storage.rows import Vectors, current_gallery, gallery_named
+from curvelens.serving.galleries.storage.rows import Vectors, gallery_named
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
 from curvelens.serving.results import Failure
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow
 
-_MOST_CACHED = 16
-_QUERIES_FOR_THREADS = 8
-
-
-@dataclass
-class _Slot:
-    lock: threading.Lock = field(default_factory=threading.Lock)
-    redecoding: threading.Lock = field(default_factory=threading.Lock)
-    identity: tuple[int, str, int] | None = None
-    cache: Cache | None = None
-    calibrated: tuple[int, Evidence, Calibration] | None = None
-    gathered_at: float = -math.inf
-    taught: tuple[int, Any] | None = None
-
-
-class View(NamedTuple):
-    """A gallery at one moment, and a cache that is exactly at that moment."""
-
-    session: Session
-    gallery: GalleryRow
-    model: Model
-    cache: Cache
-    slot: _Slot
-    to_store: list[Evidence]
+_MEMORY_SHARE = 0.4  # Of the machine's memory, for the galleries of all workers. A judgement: twice the models' share.
+_OVERHEAD_BYTES = 50_000  # Counted for every gallery, so that empty ones are bounded too.
 
 
 class GalleryRegistry:
+    """Opens snapshots, and unloads the least recently used galleries when they outgrow their share of memory.
+
+    A snapshot never writes. If it finds something worth storing, it puts its gallery's name in `to_maintain`.
+    """
+
     def __init__(self, engine: Engine, database: Database, scratch: Path) -> None:
-        self.engine = engine
-        self.database = database
-        self.scratch = scratch
+        self.engine, self.database, self.scratch = engine, database, scratch
         self.models = GalleryModels(engine, scratch)
-        self._slots: dict[str, _Slot] = {}
-        self._choosing = threading.Lock()
+        self.redecoder = Redecoder(engine, database, self.models)
+        self.to_maintain: set[str] = set()
+        budget = math.ceil(_MEMORY_SHARE * available_memory() / engine.settings.workers)
+        self._kept = LRUCache[str, Cache](budget, lambda cache: min(cache.nbytes + _OVERHEAD_BYTES, budget))
+        self._caches = WeakValueDictionary[str, Cache]()  # Those that are kept, and those that snapshots still use.
+        self._lookup = threading.Lock()
 
     def gallery_and_model(self, name: str) -> tuple[GalleryRow, Model]:
         with self.database.reading() as session:
             return (gallery := gallery_named(session, name)), self.models.of(session, gallery)
 
-    def redecode(self, name: str, report: ProgressCallback = no_progress) -> None:
-        """Bring the vectors that an older decoder made up to date. One thread does it, and the others wait."""
-        with self.database.reading() as session:
-            outdated = is_outdated(gallery_named(session, name))
-        if outdated:
-            with self._slot(name).redecoding:
-                Redecoder(self.engine, self.database, self.models).run(name, report)
+    @contextmanager
+    def snapshot(self, name: str, *, reads_vectors: bool = True) -> Iterator[Snapshot]:
+        """Open a snapshot. Unless it `reads_vectors`, it may hold some that an older decoder made."""
+        with self._lookup:
+            cache = self._caches.get(name) or self._caches.setdefault(name, Cache())
+        try:
+            while True:
+                with self.database.reading() as session:
+                    contents, memos = cache.sync(session, name)
+                    model = self.models.of(session, gallery := contents.gallery)
+                    snapshot = Snapshot(session, contents, memos, model, self.engine)
+                    memo = memos.setdefault(Redecoder, Memo()) if reads_vectors and is_outdated(gallery) else None
+                    if not memo or memo.value is not None:
+                        snapshot.redecoded = memo.value if memo else {}
+                        yield snapshot
+                        if memo or snapshot.needs_maintenance:
+                            self.to_maintain.add(name)
+                        return
+                with memo.lock:  # Outside the transaction, since an erasure waits for those that are open.
+                    memo.value = self.redecoder.unstored_vectors(gallery, model) if memo.value is None else memo.value
+        finally:
+            with self._lookup:
+                self._kept.pop(name, None)
+                if cache.latest and self._caches.get(name) is cache:
+                    self._kept[name] = cache  # It is measured again, since it may have grown.
 
     @contextmanager
-    def view(self, name: str, *, queries: int = 1) -> Iterator[View]:
-        """A view whose vectors are all as today's decoder makes them."""
-        while True:
-            with self.view_as_stored(name, queries=queries) as view:
-                if not is_outdated(view.gallery):
-                    yield view
-                    return
-            self.redecode(name)
-
-    @contextmanager
-    def view_as_stored(self, name: str, *, queries: int = 1) -> Iterator[View]:
-        """Views of one gallery take turns. Writers never wait for them: they touch the store alone."""
-        with (slot := self._slot(name)).lock, self.database.reading() as session:
-            try:
-                gallery = current_gallery(session, name, slot.cache.gallery if slot.cache else None)
-            except NotFoundError:
-                self.forget(name)
-                raise
-            model = self.models.of(session, gallery)
-            if gallery in session:  # Or a rollback would blank what the cache keeps of it.
-                session.expunge(gallery)
-            identity = gallery.id, gallery.model_hash, gallery.decoder_version
-            if slot.cache is None or slot.identity != identity:
-                slot.identity, slot.calibrated, slot.taught = identity, None, None
-                slot.cache = Cache(model.kernel, use_gpu=self.engine.device == "cuda")
-            faiss.omp_set_num_threads(self.engine.threads if queries > _QUERIES_FOR_THREADS else 1)
-            try:
-                slot.cache.follow(session, gallery)
-                yield (view := View(session, gallery, model, slot.cache, slot, []))
-            except InputError, NotFoundError:
-                raise
-            except BaseException:  # The cache may be half way through a step.
-                slot.cache = slot.taught = None
-                raise
-        # Only now: an erasure holds the write lock while it waits for readers, so a reader must never wait for it.
-        for evidence in view.to_store:
-            self._keep(gallery, evidence)
-
-    @contextmanager
-    def view_with(
+    def snapshot_with(
         self, name: str, images: Sequence[ImageSource], box: Box | None = None
-    ) -> Iterator[tuple[View, list[Vectors | Failure]]]:
-        """A view, and the images as its model sees them. They are embedded before the view takes its turn."""
+    ) -> Iterator[tuple[Snapshot, list[Vectors | Failure]]]:
+        """Embed images with a gallery's model, then open a snapshot. A gallery in memory takes one transaction."""
+        latest = cache.latest if (cache := self._caches.get(name)) else None
+        model = self.models.at_hand(latest.gallery) if latest else None
         while True:
-            _, model = self.gallery_and_model(name)
+            model = model if model and model.manifest.encoder else self.gallery_and_model(name)[1]
             embedded = self.engine.vectors(model, images, box)
-            with self.view(name, queries=len(images)) as view:
-                if view.gallery.model_hash == model.bundle.hash:  # Or it was re-embedded meanwhile.
-                    yield view, embedded
+            with self.snapshot(name) as snapshot:
+                if snapshot.gallery.model_hash == model.bundle.hash:  # It differs if the gallery has been re-embedded.
+                    yield snapshot, embedded
                     return
+                model = snapshot.model
 
-    def calibrated(self, view: View, *, afresh: bool = False) -> tuple[Evidence, Calibration]:
-        """Evidence that is gathered is also stored for other processes."""
-        gallery, slot = view.gallery, view.slot
-        if afresh or not slot.calibrated or slot.calibrated[0] != gallery.revision:
-            stored = view.session.scalar(select(GalleryRow.calibration).where(GalleryRow.id == gallery.id))
-            known = [Evidence(**stored)] if stored else []
-            known += [slot.calibrated[1]] if slot.calibrated else []
-            evidence = max(known, key=lambda each: each.edits, default=None)
-            rested = time.monotonic() - slot.gathered_at
-            if evidence is None or evidence.is_stale(gallery, rested) or (afresh and evidence.edits != gallery.edits):
-                faiss.omp_set_num_threads(self.engine.threads)
-                evidence = gather_evidence(view.session, view.cache, on_unseen_cameras(view.model.manifest.strangers))
-                view.to_store.append(evidence)
-                slot.gathered_at = time.monotonic()
-            slot.calibrated = gallery.revision, evidence, evidence.calibration(view.model.kernel, gallery)
-        return slot.calibrated[1:]
+    def save(self, name: str, report: ProgressCallback = no_progress, *, afresh: bool = False) -> Calibration:
+        """Store what searches would otherwise work out in each process: redecoded vectors, and the calibration."""
+        self.redecoder.store(name, report)
+        with self.snapshot(name) as snapshot:
+            found = calibrated(snapshot, afresh=afresh)
+        if not found.is_stored:
+            with suppress(StoreError), self.database.writing() as session:  # On a full disk, it stays in memory.
+                now = session.get(GalleryRow, snapshot.gallery.id)
+                if now and now.model_hash == snapshot.gallery.model_hash:
+                    now.calibration = found.statistics.model_dump()
+                    now.revision += 1
+        return found.calibration
 
     def forget(self, name: str) -> None:
-        with self._choosing:
-            self._slots.pop(name, None)
-
-    def _slot(self, name: str) -> _Slot:
-        with self._choosing:
-            self._slots[name] = self._slots.pop(name, _Slot())
-            if len(self._slots) > _MOST_CACHED:
-                del self._slots[next(iter(self._slots))]
-            return self._slots[name]
-
-    def _keep(self, gallery: GalleryRow, evidence: Evidence) -> None:
-        # A full disk must not stop a search.
-        with suppress(StoreError), self.database.writing() as session:
-            if (now := session.get(GalleryRow, gallery.id)) and now.model_hash == gallery.model_hash:
-                now.calibration = evidence.model_dump()
-                now.revision += 1
+        with self._lookup:
+            self._kept.pop(name, None)
+            self._caches.pop(name, None)
+        self.to_maintain.discard(name)

@@ -1,4 +1,4 @@
-"""What the gallery routes answer. The service, the API and the client share these types."""
+"""The responses of the gallery routes. The service, the API and the client share these types."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -106,7 +106,7 @@ class Spot(BaseModel):
 
 
 class Disc(BaseModel):
-    """Items on the unit disc. Around a query, which is the centre, those within `match_radius` are matches."""
+    """Items placed on the unit disc. With a query at the centre, those within `match_radius` are matches."""
 
     spots: list[Spot]
     match_radius: float | None = None
@@ -133,9 +133,9 @@ class Comparison(Warned):
 
 
 class Calibration(BaseModel):
-    """The best scores of sampled items against their own label and against every other, and what follows from them.
+    """A match threshold, and the best scores of sampled items within their own label and outside it.
 
-    `basis` is `labels` once the gallery has enough of them, and `none` if nothing says where strangers lie.
+    `basis` is `labels` once the gallery has enough of them, and `none` if there is no impostor distribution to use.
     """
 
     threshold: float | None
@@ -185,7 +185,7 @@ class Doubt(BaseModel):
 
 
 class Review(BaseModel):
-    """Of a large gallery, only `reviewed` examples are looked at."""
+    """A leave-one-out review. In a large gallery, it covers a sample of `reviewed` examples."""
 
     method: Literal["prototypes", "ridge"]
     reviewed: int

@@ -1,21 +1,21 @@
-"""The work that no request should wait for: building indexes, refitting thresholds, and clearing up after a kill."""
+"""The work that no request should wait for: building indexes, storing calibrations, and clearing up after a kill."""
 
 import logging
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-import faiss
 from sqlalchemy import select
 
 from curvelens.models.errors import ConflictError, CurvelensError, NotFoundError
 from curvelens.models.hardware import return_free_memory
 from curvelens.models.progress import ProgressCallback
-from curvelens.serving.galleries.index.building import Builder, drop_indexes
-from curvelens.serving.galleries.index.plan import MOST_EXACT, finished_index
+from curvelens.serving.galleries.index import kinds
+from curvelens.serving.galleries.index.interface import MOST_EXACT
 from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.storage import lifetime
-from curvelens.serving.galleries.storage.rows import still_there
+from curvelens.serving.galleries.storage.rows import finished_index, still_there
+from curvelens.serving.galleries.storage.writes import drop_indexes
 from curvelens.serving.jobs.expiry import expire
 from curvelens.serving.store.tables import GalleryRow, IndexRow
 
@@ -26,34 +26,45 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Maintenance:
+    """Looks after the galleries of a store. `report` may raise, to stop it."""
+
     registry: GalleryRegistry
     report: ProgressCallback
+    _maintained: dict[int, int] = field(default_factory=dict)  # The revision of each gallery at its last maintenance.
 
-    def attend(self, name: str) -> None:
-        """Unless another process is at it."""
-        with self.registry.database.try_lock("index", self.registry.gallery_and_model(name)[0].id) as held:
+    def maintain_changed(self) -> None:
+        """Maintain the large galleries that have changed, and those that a search flagged. No other is loaded."""
+        large = (GalleryRow.size > MOST_EXACT) | GalleryRow.id.in_(select(IndexRow.gallery_id))
+        flagged = self.registry.to_maintain.copy()
+        with self.registry.database.reading() as session:
+            galleries = session.scalars(select(GalleryRow).where(large | GalleryRow.name.in_(flagged))).all()
+        for gallery in galleries:
+            is_due = gallery.name in flagged or self._maintained.get(gallery.id) != gallery.revision
+            if gallery.name and is_due and self.maintain(gallery.name):
+                self._maintained[gallery.id] = gallery.revision
+                return_free_memory()
+
+    def maintain(self, name: str) -> bool:
+        """Bring a gallery's vectors, index and calibration up to date. Return False if another process is doing so."""
+        registry = self.registry
+        with registry.database.try_lock("index", registry.gallery_and_model(name)[0].id) as held:
             if not held:
-                return
-            gallery, model = self.registry.gallery_and_model(name)
-            faiss.omp_set_num_threads(self.registry.engine.threads)
+                return False
+            registry.redecoder.store(name, self.report)
             self._drop_a_damaged_index(name)
-            Builder(self.registry.database, gallery, model.kernel, self.report).keep_up()
+            gallery, model = registry.gallery_and_model(name)
+            kinds.use_threads(registry.engine.threads)
+            for kind in kinds.KINDS:
+                kind.maintain(registry.database, gallery, model.kernel, self.report)
             if gallery.size > MOST_EXACT:
-                with self.registry.view(name) as view:
-                    view.cache.index(view.session)
-                    self.registry.calibrated(view)
-
-    def _drop_a_damaged_index(self, name: str) -> None:
-        with self.registry.view(name) as view:
-            if index := finished_index(view.session, view.gallery):
-                view.cache.index(view.session)
-        if index and index.id == view.cache.damaged_index:
-            logger.warning("A gallery's index is damaged, and is built again.")
-            with self.registry.database.writing() as session:
-                drop_indexes(session, still_there(session, view.gallery))
+                with registry.snapshot(name) as snapshot:
+                    snapshot.load_index()  # So that the next search need not.
+            registry.save(name)
+            registry.to_maintain.discard(name)
+            return True
 
     def erase_leftovers(self) -> None:
-        """Of an import or a deletion that was cut off."""
+        """Erase the nameless galleries that an interrupted import or deletion has left."""
         with self.registry.database.reading() as session:
             nameless = session.scalars(select(GalleryRow.id).where(GalleryRow.name.is_(None))).all()
         for gallery_id in nameless:
@@ -63,13 +74,21 @@ class Maintenance:
                 if held and gallery and gallery.name is None:
                     lifetime.erase(self.registry.database, gallery)
 
+    def _drop_a_damaged_index(self, name: str) -> None:
+        with self.registry.snapshot(name) as snapshot:
+            if finished_index(snapshot.session, snapshot.gallery):
+                snapshot.load_index()
+        if snapshot.needs_maintenance:  # Only damage to the index can have flagged this snapshot.
+            logger.warning("A gallery's index is damaged, and is built again.")
+            with self.registry.database.writing() as session:
+                drop_indexes(session, still_there(session, snapshot.gallery))
+
 
 class BackgroundMaintenance:
-    """Looks at the store each second, and so also sees what other processes write."""
+    """A thread that polls the store each second, and so also sees what other processes write."""
 
     def __init__(self, registry: GalleryRegistry) -> None:
         self._maintenance = Maintenance(registry, self._stop_if_asked)
-        self._revisions: dict[int, int] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="maintenance", daemon=True)
         self._thread.start()
@@ -83,27 +102,18 @@ class BackgroundMaintenance:
         while not self._stopping.wait(pause):
             pause = _SECONDS_BETWEEN_ROUNDS
             try:
-                with suppress(ConflictError, NotFoundError):  # The gallery went, or the server is stopping.
+                with suppress(ConflictError, NotFoundError):  # A gallery was deleted, or the server is stopping.
                     self._round()
-            except Exception as error:  # Searches go on, exactly, without an index.
+            except Exception as error:  # Searches go on meanwhile, by exact search if there is no index.
                 known = isinstance(error, CurvelensError)
                 logger.warning("Maintenance of the store failed. %s", error if known else "", exc_info=not known)
                 pause = _SECONDS_AFTER_A_FAULT
 
     def _round(self) -> None:
-        database = self._maintenance.registry.database
         self._maintenance.erase_leftovers()
         expire(self._maintenance.registry)
-        database.finish_erasing(self._stopping.is_set, now=False)
-        large = (GalleryRow.size > MOST_EXACT) | GalleryRow.id.in_(select(IndexRow.gallery_id))
-        with database.reading() as session:
-            galleries = session.scalars(select(GalleryRow).where(large)).all()
-        for gallery in galleries:
-            if gallery.name:
-                self._maintenance.attend(gallery.name)
-        if (revisions := {gallery.id: gallery.revision for gallery in galleries}) != self._revisions:
-            self._revisions = revisions
-            return_free_memory()
+        self._maintenance.registry.database.finish_erasing(self._stopping.is_set, now=False)
+        self._maintenance.maintain_changed()
 
     def _stop_if_asked(self, doing: str, done: int, total: int) -> None:
         if self._stopping.is_set():

@@ -16,7 +16,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DeviceError
 from curvelens.models.geometry.kernels import KERNELS
 from curvelens.models.images.decode import load_pixels
-from curvelens.serving.galleries.index.exact import ExactIndex
+from curvelens.serving.galleries.index.flat import FlatIndex
 from tests.people import clustered, crop
 
 PROVIDERS = [runtime.CPU, *{runtime.CUDA} & set(runtime.providers())]
@@ -104,11 +104,11 @@ def test_a_gpu_that_fails_later_hands_over_to_the_cpu_unless_it_was_asked_for(gp
 @pytest.mark.parametrize("k", [10, 2_500])
 def test_an_index_keeps_filters_and_large_k_wherever_it_runs(k):
     vectors, allowed = clustered(300, 10, dimensions=32), np.arange(3000) % 10 != 0
-    anywhere, plain = (ExactIndex(KERNELS["rbf"](), 32, use_gpu=each) for each in (True, False))
+    anywhere, plain = (FlatIndex(KERNELS["rbf"](), 32, use_gpu=each) for each in (True, False))
     for index in (anywhere, plain):
         index.add(vectors, np.arange(3000))
-    assert set(anywhere.shortlist(vectors[:1], k, None)[0]) == set(plain.shortlist(vectors[:1], k, None)[0])
-    assert allowed[anywhere.shortlist(vectors[:1], k, allowed)].all()
+    assert set(anywhere.search(vectors[:1], k, None)[0]) == set(plain.search(vectors[:1], k, None)[0])
+    assert allowed[anywhere.search(vectors[:1], k, allowed)].all()
 
 
 def test_telemetry_is_off_before_the_runtime_loads_and_torch_never_meets_faiss():

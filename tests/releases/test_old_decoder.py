@@ -11,7 +11,7 @@ from sqlalchemy import insert, select
 
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import no_progress
-from curvelens.serving.galleries.index.compressed import CompressedIndex, train_quantiser
+from curvelens.serving.galleries.index.ivfpq.lists import IvfPqIndex, train_quantiser
 from curvelens.serving.galleries.options import ImageSearch, ItemPaging
 from curvelens.serving.galleries.storage.rows import as_matrix
 from curvelens.serving.inference.engine import Engine
@@ -49,16 +49,20 @@ def stored(service, column):
         return dict(session.execute(select(ItemRow.label, column).join(column.class_)).all())
 
 
-def assert_is_updated_by_its_first_search(service):
+def assert_matches_at_once_and_is_updated_by_maintenance(service):
     before, originals = stored(service, VectorRow.vector), stored(service, OriginalRow.content)
     del originals["cut off"]
     queries = [ImageSource.from_bytes(content) for content in originals.values()]
     best = [found.hits[0] for found in service.search.by_images("g", queries, ImageSearch()).results]
     assert [hit.label for hit in best] == list(originals)
+    shown = {hit.label: service.items.get("g", hit.id).vector for hit in best}
+    assert stored(service, VectorRow.vector) == before
+    service.galleries.finish_upkeep("g")
     after = stored(service, VectorRow.vector)
     vectors = service.embed("tiny", queries).results
     for label, fresh in zip(originals, vectors, strict=True):
         assert as_matrix([after[label]])[0] == pytest.approx(fresh.embedding, abs=1e-4)
+        assert shown[label] == pytest.approx(fresh.embedding, abs=1e-4)
     assert {label for label in before if before[label] != after[label]} - {"plain tiff"} == CHANGED
 
 
@@ -68,9 +72,9 @@ def _tiny(service, old):
         each.catalogue.add(FROZEN.with_name("0.3.0") / "tiny")
 
 
-def test_a_store_is_updated_before_its_first_answer(old):
+def test_a_store_matches_from_its_first_answer(old):
     assert old.items.page("g", ItemPaging()).total == 8  # Leaves a cache of the old gallery behind.
-    assert_is_updated_by_its_first_search(old)
+    assert_matches_at_once_and_is_updated_by_maintenance(old)
 
 
 @pytest.mark.parametrize("form", ["backup", "archive", "archive exported again"])
@@ -82,7 +86,7 @@ def test_a_backup_and_an_archive_are_updated(form, either_store, service, old, t
         if form != "archive":
             old.galleries.export_archive("g", archive := io.BytesIO())
         service.galleries.import_archive(None, archive)
-    assert_is_updated_by_its_first_search(service)
+    assert_matches_at_once_and_is_updated_by_maintenance(service)
 
 
 def test_only_suspect_images_are_embedded_and_only_once(old, service, embedded):
@@ -122,7 +126,7 @@ def test_an_item_that_is_erased_meanwhile_stays_erased(old):
 def test_codes_and_calibration_follow_the_vectors(old):
     kernel = old.model("tiny").kernel
     sample = kernel.embed(np.random.default_rng(0).normal(0, 0.1, (700, 12)).astype(np.float32))
-    index = CompressedIndex(kernel, quantiser := train_quantiser(kernel, sample, 2))
+    index = IvfPqIndex(kernel, quantiser := train_quantiser(kernel, sample, 2))
 
     def codes(session):
         keys, vectors = zip(*session.execute(select(VectorRow.key, VectorRow.vector)), strict=True)

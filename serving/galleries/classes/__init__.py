@@ -1,1 +1,1 @@
-"""A gallery's labels as classes: which one a photo shows, if any, and how well they are taught."""
+"""Few-shot classification by a gallery's labels. `estimators` and `rejection` know nothing of galleries."""

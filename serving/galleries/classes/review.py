@@ -1,27 +1,25 @@
-"""What leave-one-out says of the examples: which classes are weak, and which photos deserve a second look."""
+"""A leave-one-out review of the examples, which finds weak classes, near-duplicates and likely wrong labels."""
 
 from collections import Counter
 
 import numpy as np
 
 from curvelens.models.geometry.arrays import squared_distances
-from curvelens.serving.galleries.classes.lesson import Lesson
+from curvelens.serving.galleries.classes.support import FewShotClassifier
 from curvelens.serving.galleries.results import ClassReview, Doubt, Review
 
-_FEWEST, _PLENTY, _GOOD_ACCURACY = 3, 20, 0.8
-_TWIN_SHARE = 0.04
-"""Of the squared distance between typical examples: two that lie this near are one photo, saved or shot twice."""
+_FEWEST, _PLENTY, _GOOD_ACCURACY = 3, 20, 0.8  # Judgements of when a class needs more photos.
+_TWIN_SHARE = 0.04  # Two examples within this share of the median squared distance are near-duplicates. A judgement.
 
 
-def review(lesson: Lesson) -> Review:
-    examples, labels, items = lesson.examples, lesson.labels, lesson.items
+def review(classifier: FewShotClassifier) -> Review:
+    examples, labels, items = classifier.examples, classifier.labels, classifier.items
     own, sizes = examples.classes, examples.sizes
-    taken_for = np.where(sizes[own] > 1, lesson.machine.leave_one_out().argmax(axis=1), own)
+    predicted = np.where(sizes[own] > 1, classifier.estimator.leave_one_out().argmax(axis=1), own)
     classes = []
     for place, label in enumerate(labels):
-        answers = Counter(taken_for[own == place].tolist())
-        size = int(sizes[place])
-        right = answers.pop(place, 0)
+        answers = Counter(predicted[own == place].tolist())
+        size, right = int(sizes[place]), answers.pop(place, 0)
         accuracy = right / size if size > 1 else None
         photographed = items[int(np.argmax(own == place))].source != "attributes"
         classes.append(
@@ -42,9 +40,9 @@ def review(lesson: Lesson) -> Review:
             id=item.id,
             label=labels[own[row]],
             twin=items[earlier[row].argmin()].id if earlier[row].min() <= near_enough + 1e-5 else None,
-            looks_like=labels[taken_for[row]] if taken_for[row] != own[row] else None,
+            looks_like=labels[predicted[row]] if predicted[row] != own[row] else None,
         )
         for row, item in enumerate(items)
     ]
     doubts = [doubt for doubt in doubts if doubt.twin or doubt.looks_like]
-    return Review(method=lesson.choice.method, reviewed=len(items), classes=classes, doubts=doubts)
+    return Review(method=classifier.chosen.method, reviewed=len(items), classes=classes, doubts=doubts)

@@ -1,1 +1,1 @@
-"""The caches that make a search quick. Each follows the store, and can be made again from it."""
+"""Search in memory. Callers use `snapshot` and `filters`; positions, masks and FAISS stay in this package."""

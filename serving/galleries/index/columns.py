@@ -1,5 +1,6 @@
-"""One field of every item, in arrays that a filter can test at once."""
+"""One field of every item, in arrays that a filter tests with vectorised operations."""
 
+import copy
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -10,42 +11,48 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
+LabelIds = NDArray[np.int64]
 
 LABEL = "label"
 ABSENT = object()
 
 _MISSING, _NUMBER, _TIME, _OTHER = range(4)
 _EXACT_IN_FLOAT = 2**53
+_BYTES_PER_DISTINCT_VALUE = 250  # An estimate, for short text.
 
 
 class Column:
-    """Numbers and times stand as themselves. Anything else stands as its place in a list of distinct values."""
+    """Stores numbers and times as floats. Anything else is dictionary-encoded: its code is its place in a list."""
 
-    def __init__(self, *, reads_times: bool) -> None:
+    def __init__(self, size: int, *, reads_times: bool) -> None:
         self._reads_times = reads_times
-        self._kinds = np.zeros(0, np.int8)
-        self._values = np.zeros(0)
+        self._kinds, self._values = np.zeros(size, np.int8), np.zeros(size)
         self._places: dict[tuple[bool, str], int] = {}
         self._others: list[Any] = []
 
+    @property
+    def nbytes(self) -> int:
+        return self._kinds.nbytes + self._values.nbytes + _BYTES_PER_DISTINCT_VALUE * len(self._others)
+
     def put(self, positions: Positions, values: Iterable[Any]) -> None:
         if len(positions):
-            kinds, numbers = zip(*map(self._encoded, values), strict=True)
-            self._kinds[positions], self._values[positions] = kinds, numbers
+            self._kinds[positions], self._values[positions] = zip(*map(self._encoded, values), strict=True)
 
-    def grow(self, size: int) -> None:
-        if extra := size - len(self._kinds):
-            self._kinds, self._values = np.pad(self._kinds, (0, extra)), np.pad(self._values, (0, extra))
+    def extended(self, size: int) -> Column:
+        """Return a copy that has `size` positions. It shares the list of distinct values, which only grows."""
+        column, extra = copy.copy(self), (0, size - len(self._kinds))
+        column._kinds, column._values = np.pad(self._kinds, extra), np.pad(self._values, extra)
+        return column
 
-    def groups(self, positions: Positions) -> NDArray[np.int64]:
-        """For a column of text: equal for equal values, and −1 where there is none."""
+    def codes(self, positions: Positions) -> LabelIds:
+        """Return the code of each position's text, or −1 where it has none."""
         return np.where(self._kinds[positions] == _OTHER, self._values[positions], -1).astype(np.int64)
 
-    def in_groups(self, groups: Sequence[int] | NDArray[np.int64]) -> Mask:
-        return np.asarray((self._kinds == _OTHER) & np.isin(self._values, groups))
+    def has_code(self, codes: Sequence[int]) -> Mask:
+        return np.asarray((self._kinds == _OTHER) & np.isin(self._values, codes))
 
     def distinct(self, among: Mask, most: int) -> list[Any]:
-        """Numbers, then other values. Times are left out."""
+        """List the distinct numbers, then the other distinct values. Times are left out."""
         numbers, places = (np.unique(self._values[among & (self._kinds == kind)])[:most] for kind in (_NUMBER, _OTHER))
         whole = [int(number) if number.is_integer() else number for number in numbers.tolist()]
         return [*whole, *sorted((self._others[int(place)] for place in places), key=str)][:most]
@@ -54,7 +61,7 @@ class Column:
         return np.asarray(self._kinds != _MISSING)
 
     def among(self, wanted: Sequence[Any]) -> Mask:
-        """As in MongoDB, null also stands for a missing field, and a list is there if one of its elements is."""
+        """Test for any of these values. As in MongoDB, null matches a missing field, and a list by any element."""
         found = ~self.present() if any(value is None for value in wanted) else np.zeros(len(self._kinds), bool)
         scalars = list(map(self._scalar, wanted))
         for kind in (_NUMBER, _TIME):
@@ -64,7 +71,7 @@ class Column:
         return found | self._others_where(lambda value: _identity(value) in identities)
 
     def compared(self, order: Callable[[Any, Any], Any], bound: float | str) -> Mask:
-        """Only like is compared with like."""
+        """Compare numbers with a number, times with a time, and text with text. Any other value fails."""
         kind, number = self._scalar(bound)
         if kind == _OTHER and not isinstance(bound, str):
             kind, number = _NUMBER, float(np.clip(bound, -1e300, 1e300))
@@ -78,7 +85,7 @@ class Column:
             for place, value in enumerate(self._others)
             if test(value) or (isinstance(value, list) and any(map(test, value)))
         ]
-        return self.in_groups(places) if places else np.zeros(len(self._kinds), bool)
+        return self.has_code(places) if places else np.zeros(len(self._kinds), bool)
 
     def _encoded(self, value: Any) -> tuple[int, float]:
         if value is ABSENT:
@@ -103,7 +110,7 @@ class Column:
 
 
 def field_of(metadata: Mapping[str, Any], path: str) -> Any:
-    """`a.b` is the key of that name, or else `b` inside `a`."""
+    """Look up a field. The path `a.b` means the key of that name if there is one, and otherwise `b` inside `a`."""
     if path in metadata:
         return metadata[path]
     outer, _, inner = path.partition(".")

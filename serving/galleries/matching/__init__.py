@@ -1,1 +1,1 @@
-"""When a hit counts as a match."""
+"""The threshold above which a hit counts as a match."""

@@ -1,32 +1,37 @@
-"""Fitting a gallery's threshold to its own cameras, from a bounded sample of its items."""
+"""Fitting a gallery's match threshold to its own cameras, from a bounded sample of its items.
 
-from typing import Literal
+The constants are judgements. `benchmarks.strangers` measures the false-match rate that results.
+"""
+
+import math
+import time
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel
-from sqlalchemy.orm import Session
+from sqlalchemy import select
 
 from curvelens.models.bundle.manifest import ImpostorDistribution
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.serving.galleries.index.cache import Cache
-from curvelens.serving.galleries.index.columns import LABEL, Column, Positions
+from curvelens.serving.galleries.index.filters import LABELLED
+from curvelens.serving.galleries.index.snapshot import Snapshot
 from curvelens.serving.galleries.matching import thresholds
 from curvelens.serving.galleries.options import GallerySettings
 from curvelens.serving.galleries.results import Calibration
-from curvelens.serving.galleries.storage.rows import Vectors
+from curvelens.serving.galleries.storage.rows import Keys, Vectors
 from curvelens.serving.store.tables import GalleryRow
 
-_ENOUGH_LABELS = 8
-_SEARCHES, _DRAWN = 400, 8_000
+_ENOUGH_LABELS = 8  # With fewer, the threshold comes from the model's impostor distribution.
+_SEARCHES, _DRAWN = 400, 8_000  # That many trial searches are picked from that many random items.
 _HITS_READ, _OWN_ITEMS_READ = 10, 20
-_ENOUGH_PAIRS, _PAIRS_FOR_A_TAIL = 3, 200
-_CHANGED_SHARE, _SECONDS_OF_REST = 0.1, 30
-_PAIR_RATE = 0.01
-_ALLOWANCE = 2
+_PAIRS_FOR_A_CENTRE, _PAIRS_FOR_A_TAIL = 3, 200
+_CHANGED_SHARE, _SECONDS_BETWEEN_FITS = 0.1, 30
+_PAIR_RATE = 0.01  # The chance that a comparison of two photos matches two strangers.
+_NEW_SITE_SIGMAS = 2
 
 
-class Evidence(BaseModel):
-    """What a gallery showed after `edits` changes. It holds scores alone, and nothing of any person."""
+class CalibrationStatistics(BaseModel):
+    """Genuine and impostor scores, sampled after `edits` changes to a gallery. They hold nothing of any person."""
 
     edits: int
     size: int
@@ -36,9 +41,9 @@ class Evidence(BaseModel):
     own_scores: list[float] = []
     stranger_scores: list[float] = []
 
-    def is_stale(self, gallery: GalleryRow, seconds_since_gathering: float) -> bool:
-        """Gathering holds searches up. So during a bulk load, evidence from many items may last until they double."""
-        recent = self.size >= _DRAWN and seconds_since_gathering < _SECONDS_OF_REST
+    def is_stale(self, gallery: GalleryRow, seconds_since_fit: float) -> bool:
+        """A fit delays searches. So during a bulk load, that of a large gallery lasts until the gallery doubles."""
+        recent = self.size >= _DRAWN and seconds_since_fit < _SECONDS_BETWEEN_FITS
         return gallery.edits - self.edits > (1 if recent else _CHANGED_SHARE) * self.size
 
     def calibration(self, kernel: Kernel, gallery: GalleryRow) -> Calibration:
@@ -46,89 +51,107 @@ class Evidence(BaseModel):
         threshold, rate = settings.threshold, settings.false_match_rate
         basis: Literal["override", "labels", "model", "none"] = "none" if threshold is None else "override"
         if threshold is None and self.labels >= _ENOUGH_LABELS:
-            # The sampled searches saw only labelled items, and only those of that time.
+            # The trial searches saw only labelled items, and only those that existed then.
             seen_share = self.labelled_share * min(1, self.size / max(gallery.size, 1))
             scores = np.array(self.stranger_scores)
             basis, threshold = "labels", thresholds.from_searches(kernel, scores, self.labels, rate, seen_share)
         elif threshold is None and self.strangers:
             basis, threshold = "model", thresholds.from_pairs(kernel, self.strangers, gallery.size, rate)
-        return Calibration(
-            threshold=threshold,
-            basis=basis,
-            false_match_rate=rate,
-            labels=self.labels,
-            own_scores=self.own_scores,
-            stranger_scores=self.stranger_scores,
-        )
+        shown = self.model_dump(include={"labels", "own_scores", "stranger_scores"})
+        return Calibration(threshold=threshold, basis=basis, false_match_rate=rate, **shown)
 
 
-def on_unseen_cameras(strangers: ImpostorDistribution | None) -> ImpostorDistribution | None:
-    """A model has measured strangers on its own site. On another they lie closer, by an unknown amount."""
-    return strangers and strangers.model_copy(update={"centre": strangers.centre - _ALLOWANCE * strangers.spread})
+class Calibrated(NamedTuple):
+    calibration: Calibration
+    statistics: CalibrationStatistics
+    fitted_at: float
+    is_stored: bool
 
 
-def pair_threshold(kernel: Kernel, strangers: ImpostorDistribution | None) -> float | None:
-    return thresholds.from_pairs(kernel, strangers, 1, _PAIR_RATE) if strangers else None
+def calibrated(snapshot: Snapshot, *, afresh: bool = False) -> Calibrated:
+    """Use the newest statistics in the store or in memory. Sample new ones if they are stale, or `afresh` and old."""
+    found = snapshot.derived(_newest)
+    if afresh and found.statistics.edits != snapshot.gallery.edits:
+        found = _newest(snapshot, found, afresh=True)
+    snapshot.needs_maintenance |= not found.is_stored
+    return found
 
 
-def gather_evidence(session: Session, cache: Cache, expected: ImpostorDistribution | None) -> Evidence:
-    evidence = Evidence(edits=cache.gallery.edits, size=cache.gallery.size, strangers=expected)
-    if cache.gallery.size < 2:
-        return evidence
-    labels, rng = cache.column(session, LABEL), np.random.default_rng(0)
-    labelled = labels.present() & cache.alive
-    sample = _spread_over_labels(labels, np.flatnonzero(labelled), rng)
-    evidence.labels = len(np.unique(labels.groups(sample)))
-    evidence.labelled_share = np.count_nonzero(labelled) / cache.gallery.size
-    if evidence.labels > 1:
-        vectors = cache.vectors(session, sample)
-        evidence.stranger_scores = _best_strangers(session, cache, labels, sample, vectors)
-        evidence.own_scores = _best_own(session, cache, labels, sample, vectors)
-    if evidence.labels < _ENOUGH_LABELS:  # Most pairs of unlabelled items are strangers too.
-        sample = rng.permutation(np.flatnonzero(cache.alive))[:_SEARCHES]
-        vectors = cache.vectors(session, sample)
-    groups = labels.groups(sample)
-    apart = np.triu((groups[:, None] != groups) | (groups < 0), k=1)
-    evidence.strangers = _adapted(cache.kernel, expected, cache.kernel.scores(vectors, vectors)[apart])
-    return evidence
+def on_unseen_cameras(impostors: ImpostorDistribution | None) -> ImpostorDistribution | None:
+    """Shift a model's impostor distribution two sigmas closer, since strangers score higher at a new site."""
+    return impostors and impostors.model_copy(update={"centre": impostors.centre - _NEW_SITE_SIGMAS * impostors.spread})
 
 
-def _spread_over_labels(labels: Column, positions: Positions, rng: np.random.Generator) -> Positions:
-    """Everybody's first item comes before anybody's second, so that no frequent visitor decides."""
-    drawn = rng.choice(positions, min(_DRAWN, len(positions)), replace=False)
-    by_label = np.argsort(groups := labels.groups(drawn), kind="stable")
-    turns = np.empty(len(drawn), int)
-    turns[by_label] = np.arange(len(drawn)) - np.searchsorted(groups[by_label], groups[by_label])
-    return drawn[np.argsort(turns, kind="stable")[:_SEARCHES]]
+def pair_threshold(kernel: Kernel, impostors: ImpostorDistribution | None) -> float | None:
+    return thresholds.from_pairs(kernel, impostors, 1, _PAIR_RATE) if impostors else None
 
 
-def _best_strangers(session: Session, cache: Cache, labels: Column, sample: Positions, vectors: Vectors) -> list[float]:
-    labelled, best = labels.present() & cache.alive, []
-    searches = cache.nearest(session, vectors, _HITS_READ, labelled)
-    for own, vector, hits in zip(labels.groups(sample), vectors, searches, strict=True):
-        if not len(scores := hits.scores[labels.groups(hits.positions) != own]):
-            others = labelled & ~labels.in_groups([own])
-            scores = cache.nearest(session, vector[None], 1, others)[0].scores
+def sample_statistics(snapshot: Snapshot) -> CalibrationStatistics:
+    """Search for sampled items, and note each one's best score within its own label and outside it."""
+    gallery, expected = snapshot.gallery, on_unseen_cameras(snapshot.model.manifest.strangers)
+    statistics = CalibrationStatistics(edits=gallery.edits, size=gallery.size, strangers=expected)
+    if gallery.size < 2:
+        return statistics
+    labelled, rng = snapshot.keys(LABELLED), np.random.default_rng(0)
+    sample = _stratified_sample(snapshot, labelled, rng)
+    statistics.labels, statistics.labelled_share = len(np.unique(snapshot.labels(sample))), len(labelled) / gallery.size
+    if statistics.labels > 1:
+        vectors = snapshot.vectors(sample)
+        statistics.stranger_scores = _best_impostor_scores(snapshot, sample, vectors)
+        statistics.own_scores = _best_genuine_scores(snapshot, labelled, sample, vectors)
+    if statistics.labels < _ENOUGH_LABELS:  # Most pairs of unlabelled items are impostor pairs too.
+        vectors = snapshot.vectors(sample := rng.permutation(snapshot.keys())[:_SEARCHES])
+    labels = snapshot.labels(sample)
+    apart = np.triu((labels[:, None] != labels) | (labels < 0), k=1)
+    statistics.strangers = _adapted(snapshot.kernel, expected, snapshot.kernel.scores(vectors, vectors)[apart])
+    return statistics
+
+
+def _newest(snapshot: Snapshot, previous: Calibrated | None, *, afresh: bool = False) -> Calibrated:
+    stored = snapshot.session.scalar(select(GalleryRow.calibration).where(GalleryRow.id == snapshot.gallery.id))
+    statistics = CalibrationStatistics(**stored) if stored and not snapshot.redecoded else None
+    is_stored, fitted_at = True, previous.fitted_at if previous else -math.inf
+    if previous and (not statistics or previous.statistics.edits > statistics.edits):
+        statistics, is_stored = previous.statistics, False
+    if afresh or not statistics or statistics.is_stale(snapshot.gallery, time.monotonic() - fitted_at):
+        statistics, fitted_at, is_stored = sample_statistics(snapshot), time.monotonic(), False
+    return Calibrated(statistics.calibration(snapshot.kernel, snapshot.gallery), statistics, fitted_at, is_stored)
+
+
+def _stratified_sample(snapshot: Snapshot, keys: Keys, rng: np.random.Generator) -> Keys:
+    """Take each label's first item before any label's second, so that a frequent visitor cannot dominate."""
+    drawn = rng.choice(keys, min(_DRAWN, len(keys)), replace=False)
+    by_label = np.argsort(labels := snapshot.labels(drawn), kind="stable")
+    ranks = np.empty(len(drawn), int)
+    ranks[by_label] = np.arange(len(drawn)) - np.searchsorted(labels[by_label], labels[by_label])
+    return drawn[np.argsort(ranks, kind="stable")[:_SEARCHES]]
+
+
+def _best_impostor_scores(snapshot: Snapshot, sample: Keys, vectors: Vectors) -> list[float]:
+    searches, best = snapshot.search(vectors, _HITS_READ, LABELLED), []
+    for own, vector, hits in zip(snapshot.labels(sample), vectors, searches, strict=True):
+        if not len(scores := hits.scores[snapshot.labels(hits.keys) != own]):
+            scores = snapshot.search(vector[None], 1, LABELLED, without_labels=[own])[0].scores
         best.append(float(scores[0]))
     return best
 
 
-def _best_own(session: Session, cache: Cache, labels: Column, sample: Positions, vectors: Vectors) -> list[float]:
-    members = np.flatnonzero(labels.in_groups(labels.groups(sample)) & cache.alive)
-    groups, best = labels.groups(members), []
-    for position, own, vector in zip(sample, labels.groups(sample), vectors, strict=True):
-        if len(others := members[(groups == own) & (members != position)][:_OWN_ITEMS_READ]):
-            best.append(float(cache.rescored(session, vector[None], others, 1).scores[0]))
+def _best_genuine_scores(snapshot: Snapshot, labelled: Keys, sample: Keys, vectors: Vectors) -> list[float]:
+    members = labelled[np.isin(snapshot.labels(labelled), snapshot.labels(sample))]
+    labels, best = snapshot.labels(members), []
+    for key, own, vector in zip(sample, snapshot.labels(sample), vectors, strict=True):
+        if len(others := members[(labels == own) & (members != key)][:_OWN_ITEMS_READ]):
+            best.append(float(snapshot.rescore(vector[None], others).scores[0]))
     return best
 
 
 def _adapted(
     kernel: Kernel, expected: ImpostorDistribution | None, scores: thresholds.Scores
 ) -> ImpostorDistribution | None:
-    """On cameras that the model has not seen, strangers lie closer than it expects. Never farther, to be safe."""
-    if len(scores) < _ENOUGH_PAIRS:
+    """Move the expected distribution's centre to that of the gallery's own pairs, but only if that is stricter."""
+    if len(scores) < _PAIRS_FOR_A_CENTRE:
         return expected
-    seen = thresholds.fit_strangers(kernel, scores)
+    seen = thresholds.fit_impostors(kernel, scores)
     if expected is None:
         return seen if len(scores) >= _PAIRS_FOR_A_TAIL else None
     return ImpostorDistribution(centre=min(seen.centre, expected.centre), spread=expected.spread)

@@ -1,1 +1,1 @@
-"""Galleries in the store, and in archives."""
+"""The SQL that reads and writes galleries."""

@@ -24,22 +24,18 @@ class GalleryModels:
     scratch: Path
 
     def of(self, session: Session, gallery: GalleryRow) -> Model:
-        key = f"stored:{gallery.model_hash}"  # No model's name has a colon.
-        return (
-            self.engine.loaded(key)
-            or self._installed(gallery)
-            or self.engine.cached(key, lambda: self._stored(session, gallery))
-        )
+        return self.at_hand(gallery) or self.engine.cached(_key(gallery), lambda: self._stored(session, gallery))
 
-    def _installed(self, gallery: GalleryRow) -> Model | None:
+    def at_hand(self, gallery: GalleryRow) -> Model | None:
+        """Return the model only if that takes no reading of the store."""
         try:
-            model = self.engine.named(gallery.model_name)
+            model = self.engine.loaded(_key(gallery)) or self.engine.named(gallery.model_name)
         except NotFoundError, BundleError:
             return None
         return model if model.bundle.hash == gallery.model_hash else None
 
     def _stored(self, session: Session, gallery: GalleryRow) -> Bundle:
-        """Unpacked once, since a model reads some of its files only when it needs them."""
+        """Unpack the stored bundle into a lasting folder, since a model opens some of its files only at their use."""
         folder = self.scratch / gallery.model_hash / "model"
         folder.parent.mkdir(exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
@@ -50,6 +46,10 @@ class GalleryModels:
                 for name, content in bundle_files(session, gallery.model_hash).items():
                     (draft / name).write_bytes(content)
             return Bundle.open(folder)
+
+
+def _key(gallery: GalleryRow) -> str:
+    return f"stored:{gallery.model_hash}"  # No model's name has a colon.
 
 
 def bundle_files(session: Session, model_hash: str) -> dict[str, bytes]:

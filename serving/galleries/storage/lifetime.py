@@ -1,4 +1,4 @@
-"""A gallery's first row, and its last."""
+"""Creating a gallery's row, and erasing a gallery."""
 
 import secrets
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ from curvelens.serving.inference.model import Model
 from curvelens.serving.store.database import Database
 from curvelens.serving.store.tables import GalleryRow, ItemRow
 
-_TAG_LETTERS = "bcdfghjklmnpqrstvwxz"  # No word, and nothing that a spreadsheet takes for a month.
+_TAG_LETTERS = "bcdfghjklmnpqrstvwxz"  # Without vowels, a tag spells no word, and no month for a spreadsheet.
 
 
 def new_gallery(session: Session, name: str | None, model: Model) -> GalleryRow:
@@ -33,7 +33,7 @@ def new_gallery(session: Session, name: str | None, model: Model) -> GalleryRow:
 
 
 def erase(database: Database, gallery: GalleryRow) -> None:
-    """Of a gallery that has lost its name. In steps, so that other writers get their turns."""
+    """Erase a gallery whose name has been removed, in short transactions, so that other writers get their turns."""
     some = select(ItemRow.key).where(within(gallery, ItemRow.key)).limit(CHUNK)
     while True:
         with database.writing() as session:

@@ -1,10 +1,11 @@
-"""Reading galleries and items from the store.
+"""Reading galleries, items and stored indexes from the store.
 
-An item's key is its gallery's id above its own number, so each gallery is one run of every table, in the order of
-adding. Its public id is the gallery's random tag and that number: it survives an export, and fits no other gallery.
+An item's key has its gallery's id in the high bits and its serial number in the low 40, so a gallery is one key range
+of every table. Its public id joins the gallery's random tag to that number, and so survives an export.
 """
 
 import re
+import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain
@@ -13,13 +14,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json
-from sqlalchemy import ColumnElement, Select, bindparam, func, select
+from sqlalchemy import ColumnElement, LargeBinary, Select, bindparam, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from curvelens.models.errors import InputError, NotFoundError
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.galleries.results import Item
-from curvelens.serving.store.tables import CodeRow, GalleryRow, ItemRow, OriginalRow, VectorRow
+from curvelens.serving.store.tables import CodeRow, GalleryRow, IndexRow, ItemRow, OriginalRow, VectorRow
 
 Keys = NDArray[np.int64]
 Vectors = NDArray[np.float32]
@@ -45,21 +46,21 @@ def gallery_named(session: Session, name: str) -> GalleryRow:
 
 
 def current_gallery(session: Session, name: str, known: GalleryRow | None) -> GalleryRow:
-    """`known` itself if nothing has been written since, which spares a search the cost of a whole row."""
+    """Return `known` itself if its revision is still current, which is quicker than loading the whole row."""
     if known and session.connection().execute(_VERSION, {"name": name}).first() == (known.id, known.revision):
         return known
     return gallery_named(session, name)
 
 
 def still_there(session: Session, gallery: GalleryRow) -> GalleryRow:
-    """The same gallery as it is now, and never another that has taken its name."""
+    """Read a gallery again by its id, so that another that has taken its name is never returned."""
     if (now := session.get(GalleryRow, gallery.id)) and now.name:
         return now
     raise NotFoundError(f"The gallery {gallery.name!r} has been deleted.")
 
 
-def fitting(gallery: GalleryRow, kernel: Kernel, vectors: Sequence[Vectors] | Vectors) -> Vectors:
-    """Vectors from outside as one matrix, if the gallery's model could have made each of them."""
+def checked_vectors(gallery: GalleryRow, kernel: Kernel, vectors: Sequence[Vectors] | Vectors) -> Vectors:
+    """Stack a caller's vectors into a matrix, after checking that the gallery's model could have made each."""
     for place, vector in enumerate(vectors, 1):
         if len(vector) != gallery.dimensions:
             message = f"Vector {place} has {len(vector):,} numbers, and this gallery's have {gallery.dimensions:,}."
@@ -87,7 +88,7 @@ def item_id(gallery: GalleryRow, key: int) -> str:
 
 
 def parse_id(gallery: GalleryRow, item: str) -> int:
-    """The key that an id stands for, whether or not the item still exists."""
+    """Return the key that a public id stands for, whether or not the item still exists."""
     if parts := re.fullmatch(rf"{gallery.tag}-([0-9]{{1,12}})", item):
         return key_of(gallery, int(parts[1]))
     raise _no_item(gallery, item)
@@ -98,8 +99,7 @@ def present_keys(session: Session, keys: Sequence[int]) -> set[int]:
 
 
 def existing_keys(session: Session, gallery: GalleryRow, items: Sequence[str]) -> list[int]:
-    keys = [parse_id(gallery, item) for item in items]
-    present = present_keys(session, keys)
+    present = present_keys(session, keys := [parse_id(gallery, item) for item in items])
     for item, key in zip(items, keys, strict=True):
         if key not in present:
             raise _no_item(gallery, item)
@@ -111,7 +111,7 @@ def within(gallery: GalleryRow, key: InstrumentedAttribute[int], *, after: int =
 
 
 def in_chunks(session: Session, statement: Select[*tuple[Any, ...]], size: int = CHUNK) -> Iterator[list[list[Any]]]:
-    """The columns of each chunk of rows, straight from the driver: wrapping a million rows takes seconds."""
+    """Yield each chunk of rows as columns, straight from the driver: SQLAlchemy takes seconds for a million rows."""
     # PostgreSQL's driver would fetch every row at once. To stream them, SQLAlchemy must keep the cursor to itself.
     streams = (connection := session.connection()).dialect.supports_server_side_cursors
     with connection.execute(statement, execution_options={"yield_per": size} if streams else {}) as result:
@@ -140,6 +140,11 @@ def keys_after(session: Session, gallery: GalleryRow, after: int) -> Keys:
     return np.fromiter(chain.from_iterable(keys for (keys,) in in_chunks(session, statement)), np.int64)
 
 
+def finished_index(session: Session, gallery: GalleryRow) -> IndexRow | None:
+    finished = select(IndexRow).where(IndexRow.gallery_id == gallery.id, IndexRow.tuning.is_not(None))
+    return session.scalar(finished.order_by(IndexRow.id.desc()).limit(1))
+
+
 def codes_of(session: Session, gallery: GalleryRow, index_id: int) -> Iterator[tuple[Keys, Sequence[bytes]]]:
     statement = select(CodeRow.key, CodeRow.code).where(within(gallery, CodeRow.key), CodeRow.index_id == index_id)
     for keys, codes in in_chunks(session, statement.order_by(CodeRow.key), _CODES_AT_ONCE):
@@ -147,7 +152,7 @@ def codes_of(session: Session, gallery: GalleryRow, index_id: int) -> Iterator[t
 
 
 def next_part(session: Session, gallery: GalleryRow, after: int) -> list[int]:
-    """The keys of as many of the following items as fit in memory with their images."""
+    """Return the keys of the next items, as many as fit in memory together with their images."""
     sized = select(ItemRow.key, func.coalesce(func.length(OriginalRow.content), 0)).outerjoin(OriginalRow)
     following = sized.where(within(gallery, ItemRow.key, after=after)).order_by(ItemRow.key).limit(_PART_ITEMS)
     found = session.execute(following).all()
@@ -159,14 +164,31 @@ def read_originals(session: Session, keys: Sequence[int]) -> dict[int, bytes]:
     return dict(session.execute(select(OriginalRow.key, OriginalRow.content).where(OriginalRow.key.in_(keys))).all())
 
 
+def heads_after(session: Session, gallery: GalleryRow, after: int, count: int, length: int) -> dict[int, bytes]:
+    """Read `length` bytes of each of the `count` images that follow a key, in the order of their keys."""
+    images = select(ItemRow.key).where(within(gallery, ItemRow.key, after=after), ItemRow.source == "image")
+    images = images.order_by(ItemRow.key).limit(count)
+    driver = session.connection().connection.driver_connection
+    if not isinstance(driver, sqlite3.Connection):
+        heads = select(OriginalRow.key, func.substr(OriginalRow.content, 1, length, type_=LargeBinary))
+        return dict(session.execute(heads.where(OriginalRow.key.in_(images)).order_by(OriginalRow.key)).all())
+
+    def head(key: int) -> bytes:
+        # SQLite's `substr` would load the whole photo first.
+        with driver.blobopen(OriginalRow.__tablename__, "content", key, readonly=True) as blob:
+            return blob.read(length)
+
+    return {key: head(key) for key in session.scalars(images).all()}
+
+
 def read_vectors(session: Session, keys: Sequence[int]) -> Vectors:
-    """In the order of `keys`, which must exist and not be empty."""
+    """Return the vectors in the order of `keys`. There must be at least one key, and all must exist."""
     found = dict(_by_keys(session, "key, vector FROM vectors", keys))
     return as_matrix([found[key] for key in keys])
 
 
 def read_fields(session: Session, gallery: GalleryRow, keys: Iterable[int]) -> dict[int, dict[str, Any]]:
-    """What makes an `Item` of each key."""
+    """Return, by key, the fields of an `Item`."""
     return {
         key: {"id": item_id(gallery, key), "label": label, "metadata": from_json(facts), "name": name, "source": kind}
         for key, label, facts, name, kind in _by_keys(session, "key, label, facts, name, source FROM items", list(keys))
@@ -179,7 +201,7 @@ def read_items(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> li
 
 
 def _by_keys(session: Session, columns: str, keys: Sequence[int]) -> Iterator[Any]:
-    """Every search comes through here twice, and SQLAlchemy would take longer than the query."""
+    """Select rows by key in raw SQL. Every search does this twice, and SQLAlchemy takes longer than the query."""
     for start in range(0, len(keys), CHUNK):
         listed = ",".join(f"{key:d}" for key in keys[start : start + CHUNK])
         with closing(session.connection().connection.cursor()) as cursor:

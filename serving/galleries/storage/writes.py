@@ -1,4 +1,4 @@
-"""Changing a gallery's items, with the counts and the log that must change along with them."""
+"""Changing a gallery's items and stored indexes, together with its counts and its change log."""
 
 import hashlib
 import json
@@ -14,18 +14,18 @@ from sqlalchemy.orm import Session
 from curvelens.models.errors import ImageError
 from curvelens.models.images.sources import ImageSource, chunked
 from curvelens.serving.galleries.fields import label_key
-from curvelens.serving.galleries.options import Caption, Description
+from curvelens.serving.galleries.options import Caption
 from curvelens.serving.galleries.results import Addition, Source
-from curvelens.serving.galleries.storage.rows import CHUNK, item_id, key_of
+from curvelens.serving.galleries.storage.rows import CHUNK, Vectors, as_bytes, item_id, key_of, within
 from curvelens.serving.results import Failure, Notice, unread_pages
-from curvelens.serving.store.tables import ChangeRow, GalleryRow, ItemRow, OriginalRow, VectorRow
+from curvelens.serving.store.tables import ChangeRow, CodeRow, GalleryRow, IndexRow, ItemRow, OriginalRow, VectorRow
 
 _BYTES_AT_ONCE = 16_000_000
 
 
 @dataclass
 class NewItem:
-    """`original` is read again only as it is written, so that a request's photos are never all in memory."""
+    """An item to be added. `original` is read only as it is written, so a request's photos are never all in memory."""
 
     name: str
     source: Source
@@ -44,25 +44,17 @@ class NewItem:
         return cls(image.name, "image", caption, _digest(content), image.fetch, warnings=unread_pages(content))
 
     @classmethod
-    def of_vector(cls, vector: bytes, caption: Caption) -> NewItem:
-        return cls.restored("", "vector", caption, b"", vector)
-
-    @classmethod
-    def of_description(cls, described: Description, vector: bytes) -> NewItem:
-        attributes = json.dumps(described.attributes, sort_keys=True).encode()
-        return cls.restored("", "attributes", Caption(label=described.label), attributes, vector)
-
-    @classmethod
-    def restored(cls, name: str, source: Source, caption: Caption, original: bytes, vector: bytes) -> NewItem:
-        return cls(name, source, caption, _digest(original or vector), (lambda: original) if original else None, vector)
+    def of_vector(cls, source: Source, caption: Caption, vector: Vectors, original: bytes = b"") -> NewItem:
+        stored = as_bytes(vector)
+        return cls("", source, caption, _digest(original or stored), (lambda: original) if original else None, stored)
 
     @cached_property
     def caption_digest(self) -> bytes:
         return _caption_digest(self.caption.label, self.caption.metadata)
 
 
-class _Twin(NamedTuple):
-    """An item with the same content. It keeps the caption that it came with, so that a reload undoes no correction."""
+class _Duplicate(NamedTuple):
+    """A stored item with the same content. Its `first_caption` is kept, so that loading again undoes no correction."""
 
     key: int
     label: str | None
@@ -77,36 +69,40 @@ class _Twin(NamedTuple):
         return label_key(self.label or "") == label_key(item.caption.label or "")
 
     def was_merged_from_label_of(self, item: NewItem) -> bool:
-        if not (label := item.caption.label) or self.has_label_of(item) or self.merged_from != _label_digest(label):
+        if (
+            not (label := item.caption.label)
+            or self.has_label_of(item)
+            or self.merged_from != _caption_digest(label, {})
+        ):
             return False
         return item.caption_digest in (self.first_caption, _caption_digest(label, self.metadata))
 
 
 def known_items(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> list[Addition | None]:
-    twins = _twins(session, gallery, items)
-    return [_known(gallery, item, twins[item.digest]) for item in items]
+    duplicates = _duplicates(session, gallery, items)
+    return [_known(gallery, item, duplicates[item.digest]) for item in items]
 
 
 def add_items(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> list[Addition]:
-    """An item that a merge took from this very label goes back to it, and counts as added."""
-    twins = _twins(session, gallery, items)
+    """Add the items that are new. One that a merge took from this very label returns to it, and counts as added."""
+    duplicates = _duplicates(session, gallery, items)
     spellings = spelled(session, gallery, [item.caption.label for item in items])
     additions = []
     rows: list[tuple[NewItem, dict[str, Any]]] = []
     returning: dict[str | None, list[int]] = defaultdict(list)
     for item in items:
-        if not (addition := _known(gallery, item, own := twins[item.digest])):
+        if not (addition := _known(gallery, item, own := duplicates[item.digest])):
             label = spellings[item.caption.label]
-            if merged := next((twin for twin in own if twin.was_merged_from_label_of(item)), None):
+            if merged := next((other for other in own if other.was_merged_from_label_of(item)), None):
                 own.remove(merged)
                 returning[label].append(merged.key)
-                twin = merged._replace(label=label, merged_from=None)
+                other = merged._replace(label=label, merged_from=None)
             else:
                 key = key_of(gallery, gallery.last_number + len(rows) + 1)
                 rows.append((item, item_row(gallery, key, item, label)))
-                twin = _Twin(key, label, item.caption.metadata, item.caption_digest)
-            own.append(twin)
-            addition = _addition(gallery, item, twin, own, added=True)
+                other = _Duplicate(key, label, item.caption.metadata, item.caption_digest)
+            own.append(other)
+            addition = _addition(gallery, item, other, own, added=True)
         additions.append(addition)
     insert_rows(session, gallery, rows)
     for label, keys in returning.items():
@@ -149,11 +145,17 @@ def edit_items(session: Session, gallery: GalleryRow, which: ColumnElement[bool]
 
 
 def remove_items(session: Session, gallery: GalleryRow, which: ColumnElement[bool]) -> int:
-    """Vectors, images and codes go with them."""
+    """Delete items. Their vectors, images and codes follow by cascade."""
     count = _log(session, gallery, which)
     session.connection().execute(delete(ItemRow).where(which))
     gallery.size -= count
     return count
+
+
+def drop_indexes(session: Session, gallery: GalleryRow, *, keep: int = 0) -> None:
+    session.execute(delete(CodeRow).where(within(gallery, CodeRow.key), CodeRow.index_id != keep))
+    session.execute(delete(IndexRow).where(IndexRow.gallery_id == gallery.id, IndexRow.id != keep))
+    gallery.revision += 1
 
 
 def with_labels(gallery: GalleryRow, labels: Sequence[str]) -> ColumnElement[bool]:
@@ -163,7 +165,7 @@ def with_labels(gallery: GalleryRow, labels: Sequence[str]) -> ColumnElement[boo
 def spelled(
     session: Session, gallery: GalleryRow, labels: Sequence[str | None], *, but: int = 0
 ) -> dict[str | None, str | None]:
-    """Each label as the gallery spells it already, or else as it first comes. The item `but` has no say."""
+    """Map each label to its spelling in the gallery, or else to its first one here. The item `but` is ignored."""
     given = [label for label in dict.fromkeys(labels) if label]
     known: dict[str | None, str | None] = {}
     for start in range(0, len(given), CHUNK):
@@ -178,8 +180,8 @@ def labelled(label: str | None) -> dict[str, str | None]:
 
 
 def merged_from(labels: Sequence[str]) -> dict[str, Any]:
-    """The values that note which of these labels an item had. Through several merges, it keeps the first."""
-    digests = {label_key(label): literal(_label_digest(label), LargeBinary) for label in labels}
+    """Return the update that records which of these labels an item had. After several merges, the first stays."""
+    digests = {label_key(label): literal(_caption_digest(label, {}), LargeBinary) for label in labels}
     return {"merged_from": func.coalesce(ItemRow.merged_from, case(digests, value=ItemRow.label_key))}
 
 
@@ -196,37 +198,33 @@ def _log(session: Session, gallery: GalleryRow, which: ColumnElement[bool]) -> i
     return count
 
 
-def _twins(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> dict[bytes, list[_Twin]]:
+def _duplicates(session: Session, gallery: GalleryRow, items: Sequence[NewItem]) -> dict[bytes, list[_Duplicate]]:
     digests = {_content(gallery, item): item.digest for item in items}
     columns = select(ItemRow.content, ItemRow.key, ItemRow.label, ItemRow.facts, ItemRow.caption, ItemRow.merged_from)
-    twins = defaultdict(list)
+    duplicates = defaultdict(list)
     for content, key, label, facts, caption, merged in session.execute(columns.where(ItemRow.content.in_(digests))):
-        twins[digests[content]].append(_Twin(key, label, json.loads(facts), caption, merged))
-    return twins
+        duplicates[digests[content]].append(_Duplicate(key, label, json.loads(facts), caption, merged))
+    return duplicates
 
 
-def _known(gallery: GalleryRow, item: NewItem, twins: list[_Twin]) -> Addition | None:
-    same = [twin for twin in twins if twin.has_caption_of(item)] or [
-        twin for twin in twins if twin.first_caption == item.caption_digest and not twin.was_merged_from_label_of(item)
-    ]
-    return _addition(gallery, item, same[0], twins, added=False) if same else None
+def _known(gallery: GalleryRow, item: NewItem, duplicates: list[_Duplicate]) -> Addition | None:
+    came_so = [other for other in duplicates if other.first_caption == item.caption_digest]
+    same = [other for other in duplicates if other.has_caption_of(item)]
+    same += [other for other in came_so if not other.was_merged_from_label_of(item)]
+    return _addition(gallery, item, same[0], duplicates, added=False) if same else None
 
 
-def _addition(gallery: GalleryRow, item: NewItem, own: _Twin, twins: list[_Twin], *, added: bool) -> Addition:
-    others = sorted({twin.label for twin in twins if twin.label and twin.label != own.label})
+def _addition(
+    gallery: GalleryRow, item: NewItem, own: _Duplicate, copies: list[_Duplicate], *, added: bool
+) -> Addition:
+    others = sorted({other.label for other in copies if other.label and other.label != own.label})
     warnings = item.warnings
     if item.caption.label and not own.has_label_of(item):
         now = f"the label {own.label!r}" if own.label else "no label"
         message = f"It is there already, and has since been given {now}. To undo that, relabel the item."
         warnings = [*warnings, Notice(code="relabelled", message=message)]
-    return Addition(
-        id=item_id(gallery, own.key),
-        name=item.name,
-        label=own.label,
-        added=added,
-        also_labelled=others,
-        warnings=warnings,
-    )
+    own_id = item_id(gallery, own.key)
+    return Addition(id=own_id, name=item.name, label=own.label, added=added, also_labelled=others, warnings=warnings)
 
 
 def _digest(content: bytes) -> bytes:
@@ -238,8 +236,4 @@ def _content(gallery: GalleryRow, item: NewItem) -> bytes:
 
 
 def _caption_digest(label: str | None, metadata: Mapping[str, Any]) -> bytes:
-    return hashlib.sha256(json.dumps([label and label_key(label), metadata], sort_keys=True).encode()).digest()[:8]
-
-
-def _label_digest(label: str) -> bytes:
-    return _caption_digest(label, {})
+    return _digest(json.dumps([label and label_key(label), metadata], sort_keys=True).encode())[:8]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from curvelens.models.errors import InputError
 from curvelens.serving.galleries.index.columns import Column, field_of
-from curvelens.serving.galleries.index.filters import passes
+from curvelens.serving.galleries.index.filters import evaluate, parse
 
 ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 ordered = st.sampled_from([0, 1, 2.5, -3, 2**60, 2**60 + 1, "", "1", "a", "b'; --"])
@@ -28,12 +28,11 @@ queries = st.recursive(
 
 def passing(query, records):
     def column(name):
-        made = Column(reads_times=True)
-        made.grow(len(records))
+        made = Column(len(records), reads_times=True)
         made.put(np.arange(len(records)), [field_of(record, name) for record in records])
         return made
 
-    return np.flatnonzero(passes(query, column, len(records))).tolist()
+    return np.flatnonzero(evaluate(parse(query), column, len(records))).tolist()
 
 
 def slowly(query, record):

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from curvelens.models.errors import ConflictError, InputError, NotFoundError
-from curvelens.serving.galleries.matching.calibration import gather_evidence
+from curvelens.serving.galleries.matching.calibration import sample_statistics
 from curvelens.serving.galleries.options import (
     Caption,
     GallerySettings,
@@ -204,9 +204,9 @@ def test_a_search_that_refits_its_threshold_and_an_erasure_do_not_wait_for_each_
     def while_erasing(*arguments):
         erasing.start()
         wait_until(lambda: service.galleries.get("g").size == 1)
-        return gather_evidence(*arguments)
+        return sample_statistics(*arguments)
 
-    monkeypatch.setattr("curvelens.serving.galleries.registry.gather_evidence", while_erasing)
+    monkeypatch.setattr("curvelens.serving.galleries.matching.calibration.sample_statistics", while_erasing)
     service.search.by_query("g", Query(vectors=[vectors[1]]))
     erasing.join()
     assert vectors[0].tobytes()[64:128] not in on_disk(tmp_path)

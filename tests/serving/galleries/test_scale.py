@@ -1,4 +1,4 @@
-"""Past the size of exact search."""
+"""Galleries past the size of exact search, and the contract that every kind of index must meet on them."""
 
 import shutil
 import sqlite3
@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from curvelens.models.progress import no_progress
-from curvelens.serving.galleries.index.building import drop_indexes
+from curvelens.serving.galleries.index import kinds
 from curvelens.serving.galleries.options import Query
+from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.storage.rows import gallery_named
+from curvelens.serving.galleries.storage.writes import drop_indexes
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.serving.store.backup import restore_backup, write_backup
@@ -39,6 +41,13 @@ def large(built, tmp_path):
         yield service
 
 
+@pytest.fixture(params=kinds.KINDS, ids=lambda kind: type(kind).__name__)
+def kind(request, large, monkeypatch):
+    monkeypatch.setattr(kinds, "KINDS", [request.param])
+    large.galleries.finish_upkeep("g")
+    return request.param
+
+
 def recall(service, passing=None, **options):
     results = service.search.by_query("g", Query(vectors=list(QUERIES), **options)).results
     distances = (ENROLLED**2).sum(axis=1) - 2 * QUERIES @ ENROLLED.T
@@ -49,8 +58,9 @@ def recall(service, passing=None, **options):
     )
 
 
-def test_the_index_finds_what_exact_search_does_with_and_without_filters(large):
+def test_every_index_finds_what_exact_search_does_with_and_without_filters(large, kind):
     rows = np.arange(len(ENROLLED))
+    assert large.galleries.get("g").index.kind == ("exact" if kind.exact else "compressed")
     assert large.galleries.get("g").index.recall >= 0.99
     assert recall(large) >= 0.99
     assert recall(large, k=100) >= 0.98
@@ -59,7 +69,21 @@ def test_the_index_finds_what_exact_search_does_with_and_without_filters(large):
     assert recall(large, rows < 50, filter={"row": {"$lt": 50}}) == 1
 
 
-def test_writes_go_on_during_searches_and_show_at_once(large):
+def test_every_index_proposes_only_allowed_positions_and_counts_its_bytes(large, kind):
+    with GalleryRegistry(large, large.database(), large.scratch).snapshot("g") as snapshot:
+        index, size = snapshot.load_index(), len(ENROLLED)
+    allowed, before = np.arange(size) % 3 == 0, index.nbytes
+    for wide in (False, True):
+        found = index.search(QUERIES[:9], 10, allowed, 1 / 3, wide)
+        assert allowed[found[found >= 0]].all()
+        assert (found >= 0).sum(axis=1).min() >= 10
+    assert set(index.search(QUERIES[:1], 10, np.arange(size) == 0, 1 / size)[0]) == {0, -1}
+    index.add(VECTORS[-1:], np.array([size + 5]))
+    assert size + 5 in index.search(VECTORS[-1:], 10, np.arange(size + 6) != size, 1)[0]
+    assert index.nbytes > before > size
+
+
+def test_every_index_shows_writes_at_once_while_searches_go_on(large, kind):
     def churn(row):
         (item,) = large.items.add_vectors("g", as_items([VECTORS[row]], 20, row))
         before = large.search.by_query("g", Query(vectors=[VECTORS[row]], k=3)).results[0].hits
@@ -68,7 +92,7 @@ def test_writes_go_on_during_searches_and_show_at_once(large):
         return before[0].id == item.id and len(after) == 3 and item.id not in [hit.id for hit in after]
 
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(churn, range(52_000, 52_100)))
+        assert all(pool.map(churn, range(52_000, 52_060)))
 
 
 def test_a_deleted_person_leaves_no_code_and_a_shrunken_gallery_no_index(large, tmp_path):

@@ -10,7 +10,7 @@ from torch import Tensor
 from curvelens.models.bundle.manifest import ImpostorDistribution
 from curvelens.models.bundle.runtime import Outputs
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.serving.galleries.matching.thresholds import fit_strangers
+from curvelens.serving.galleries.matching.thresholds import fit_impostors
 from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.bundle import (
     augmented_images,
@@ -76,7 +76,7 @@ def _strangers_in_one_camera(kernel: Kernel, crops: Embedded) -> ImpostorDistrib
     strangers = people[:, None] != people
     side_by_side = strangers & (cameras[:, None] == cameras)
     scores = kernel.scores(embeddings, embeddings)
-    return fit_strangers(kernel, scores[side_by_side if side_by_side.any() else strangers])
+    return fit_impostors(kernel, scores[side_by_side if side_by_side.any() else strangers])
 
 
 def _harm_to_ranking(kernel: Kernel, val: Identities, quantised: Outputs, plain: Outputs) -> str | None:
