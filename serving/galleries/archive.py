@@ -136,11 +136,11 @@ def _part_files(session: Session, gallery: GalleryRow, keys: list[int]) -> dict[
         _Entry.model_construct(
             number=rows.number_of(key),
             original_size=len(originals.get(key, b"")),
-            first_caption=caption.hex(),
-            merged_from=merged_from.hex() if merged_from else None,
-            **fields[key],
+            first_caption=first.hex(),
+            merged_from=merged.hex() if merged else None,
+            **each,
         )
-        for key, caption, merged_from in session.execute(digests.order_by(ItemRow.key))
+        for each, (key, first, merged) in zip(fields, session.execute(digests.order_by(ItemRow.key)), strict=True)
     ]
     return {
         "json": _ENTRIES.dump_json(entries),

@@ -110,7 +110,7 @@ class Items:
                 values["facts"] = writes.as_facts(caption.metadata)
             if values:
                 writes.edit_items(session, gallery, ItemRow.key == keys[0], values)
-            return rows.read_items(session, gallery, keys)[0]
+            return Item(**rows.read_fields(session, gallery, keys)[0])
 
     def delete(self, name: str, items: Sequence[str]) -> int:
         """Erase all of the items, or none."""

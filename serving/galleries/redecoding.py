@@ -51,7 +51,7 @@ class Redecoder:
             moved |= more
         return moved
 
-    def store(self, name: str, report: ProgressCallback) -> None:
+    def store(self, name: str, report: ProgressCallback = no_progress) -> None:
         """Bring the stored vectors up to date. This needs no lock, and resumes after a kill.
 
         Each step commits its vectors together with its progress, and only if no other process has taken that step.

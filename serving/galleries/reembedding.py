@@ -31,10 +31,8 @@ def reembed(registry: GalleryRegistry, name: str, model: Model, report: Progress
         if not held:
             raise ConflictError(f"The gallery {name!r} is being re-embedded already.")
         after = _begin(registry, gallery, model)
-        while True:
+        while not _switch(registry, gallery, model, after):
             after = _embed_after(registry, gallery, model, after, report)
-            if _switch(registry, gallery, model, after):
-                return
 
 
 def _begin(registry: GalleryRegistry, gallery: GalleryRow, model: Model) -> int:
@@ -78,7 +76,7 @@ def _embed_attributes(model: Model, item: str, attributes: dict[str, float]) -> 
 
 
 def _switch(registry: GalleryRegistry, gallery: GalleryRow, model: Model, last: int) -> bool:
-    """Swap in the staged vectors and the new model, or return False if items were added after the key `last`."""
+    """Swap in the staged vectors and the new model, or return False if there are items after the key `last`."""
     with registry.database.erasing() as session:
         _check_convertible(session, now := rows.still_there(session, gallery), model)
         if rows.next_part(session, now, last):

@@ -53,7 +53,7 @@ class GalleryRegistry:
 
     @contextmanager
     def snapshot(self, name: str, *, reads_vectors: bool = True) -> Iterator[Snapshot]:
-        """Open a snapshot. Unless it `reads_vectors`, it may hold some that an older decoder made."""
+        """Open a snapshot. With `reads_vectors`, first correct in memory the vectors that an older decoder made."""
         with self._lookup:
             cache = self._caches.get(name) or self._caches.setdefault(name, Cache())
         try:
@@ -73,8 +73,9 @@ class GalleryRegistry:
                     memo.value = self.redecoder.unstored_vectors(gallery, model) if memo.value is None else memo.value
         finally:
             with self._lookup:
-                self._kept.pop(name, None)
-                if cache.latest and self._caches.get(name) is cache:
+                if not cache.latest:
+                    self._kept.pop(name, None)
+                elif self._caches.get(name) is cache:
                     self._kept[name] = cache  # It is measured again, since it may have grown.
 
     @contextmanager
@@ -93,9 +94,9 @@ class GalleryRegistry:
                     return
                 model = snapshot.model
 
-    def save(self, name: str, report: ProgressCallback = no_progress, *, afresh: bool = False) -> Calibration:
+    def save(self, name: str, *, afresh: bool = False) -> Calibration:
         """Store what searches would otherwise work out in each process: redecoded vectors, and the calibration."""
-        self.redecoder.store(name, report)
+        self.redecoder.store(name)
         with self.snapshot(name) as snapshot:
             found = calibrated(snapshot, afresh=afresh)
         if not found.is_stored:

@@ -125,8 +125,8 @@ class _Ranker:
         return sorted(leaders, key=lambda hit: -hit.score)[:k]
 
     def hits(self, found: Neighbours) -> list[Hit]:
-        fields = read_fields(self.snapshot.session, self.snapshot.gallery, keys := found.keys.tolist())
+        fields = read_fields(self.snapshot.session, self.snapshot.gallery, found.keys.tolist())
         return [
-            Hit(**fields[key], score=score, match=self.threshold is not None and score >= self.threshold)
-            for key, score in zip(keys, found.scores.tolist(), strict=True)
+            Hit(**each, score=score, match=self.threshold is not None and score >= self.threshold)
+            for each, score in zip(fields, found.scores.tolist(), strict=True)
         ]

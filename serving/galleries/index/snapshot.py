@@ -15,7 +15,7 @@ from curvelens.serving.galleries.index.flat import SPARE_HITS, scan
 from curvelens.serving.galleries.index.interface import Index, IndexSource
 from curvelens.serving.galleries.index.kinds import use_threads
 from curvelens.serving.galleries.results import Item
-from curvelens.serving.galleries.storage.rows import CHUNK, Keys, Vectors, read_items, read_vectors
+from curvelens.serving.galleries.storage.rows import CHUNK, Keys, Vectors, read_fields, read_vectors
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
 
@@ -88,7 +88,7 @@ class Snapshot:
         return self._labels.codes(np.searchsorted(self._contents.keys, keys))
 
     def items(self, keys: Keys) -> list[Item]:
-        return read_items(self.session, self.gallery, keys.tolist())
+        return [Item(**fields) for fields in read_fields(self.session, self.gallery, keys.tolist())]
 
     def values(self, field: str, most: int) -> list[Any]:
         """List the distinct values of a field of the metadata."""

@@ -187,17 +187,13 @@ def read_vectors(session: Session, keys: Sequence[int]) -> Vectors:
     return as_matrix([found[key] for key in keys])
 
 
-def read_fields(session: Session, gallery: GalleryRow, keys: Iterable[int]) -> dict[int, dict[str, Any]]:
-    """Return, by key, the fields of an `Item`."""
-    return {
+def read_fields(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> list[dict[str, Any]]:
+    """Return the fields of an `Item` for each key, in their order."""
+    found = {
         key: {"id": item_id(gallery, key), "label": label, "metadata": from_json(facts), "name": name, "source": kind}
-        for key, label, facts, name, kind in _by_keys(session, "key, label, facts, name, source FROM items", list(keys))
+        for key, label, facts, name, kind in _by_keys(session, "key, label, facts, name, source FROM items", keys)
     }
-
-
-def read_items(session: Session, gallery: GalleryRow, keys: Sequence[int]) -> list[Item]:
-    fields = read_fields(session, gallery, keys)
-    return [Item(**fields[key]) for key in keys]
+    return [found[key] for key in keys]
 
 
 def _by_keys(session: Session, columns: str, keys: Sequence[int]) -> Iterator[Any]:

@@ -62,9 +62,6 @@ class _Duplicate(NamedTuple):
     first_caption: bytes
     merged_from: bytes | None = None
 
-    def has_caption_of(self, item: NewItem) -> bool:
-        return item.caption_digest == _caption_digest(self.label, self.metadata)
-
     def has_label_of(self, item: NewItem) -> bool:
         return label_key(self.label or "") == label_key(item.caption.label or "")
 
@@ -209,7 +206,7 @@ def _duplicates(session: Session, gallery: GalleryRow, items: Sequence[NewItem])
 
 def _known(gallery: GalleryRow, item: NewItem, duplicates: list[_Duplicate]) -> Addition | None:
     came_so = [other for other in duplicates if other.first_caption == item.caption_digest]
-    same = [other for other in duplicates if other.has_caption_of(item)]
+    same = [other for other in duplicates if _caption_digest(other.label, other.metadata) == item.caption_digest]
     same += [other for other in came_so if not other.was_merged_from_label_of(item)]
     return _addition(gallery, item, same[0], duplicates, added=False) if same else None
 
