@@ -13,7 +13,6 @@ from curvelens.models.errors import StoreError
 from curvelens.models.hardware import available_memory
 from curvelens.models.images.crop import Box
 from curvelens.models.images.sources import ImageSource
-from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.galleries.index.cache import Cache, Memo
 from curvelens.serving.galleries.index.snapshot import Snapshot
 from curvelens.serving.galleries.matching.calibration import calibrated

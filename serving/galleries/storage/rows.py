@@ -6,7 +6,7 @@ of every table. Its public id joins the gallery's random tag to that number, and
 
 import re
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 from typing import Any
@@ -19,7 +19,6 @@ from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from curvelens.models.errors import InputError, NotFoundError
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.serving.galleries.results import Item
 from curvelens.serving.store.tables import CodeRow, GalleryRow, IndexRow, ItemRow, OriginalRow, VectorRow
 
 Keys = NDArray[np.int64]
