@@ -16,6 +16,7 @@ from curvelens.models.images.sources import ImageSource, find_images
 if TYPE_CHECKING:
     from curvelens.serving.contract import Backend
     from curvelens.serving.galleries.storage.rows import Vectors
+    from curvelens.serving.service import Service
 
 Connected = Annotated["Backend", "url", "home"]
 ConnectedOnDevice = Annotated["Backend", "url", "home", "device"]
@@ -54,10 +55,15 @@ def connect(url: str | None, home: Path | None, device: Device | None = None) ->
         from curvelens.app.client import Client
 
         return Client(url)
+    return local_service(home=home, device=device, workers=1)
+
+
+def local_service(**settings: object) -> Service:
+    """Return a service in this process. Settings that are `None` come from the environment."""
     from curvelens.serving.service import Service
     from curvelens.serving.settings import Settings
 
-    return Service(Settings.load(home=home, device=device, workers=1))
+    return Service(Settings.load(**settings))
 
 
 def choose_model(backend: Backend, model: str) -> str:

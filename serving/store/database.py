@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import sqlalchemy
 from alembic import command
@@ -14,48 +14,20 @@ from alembic.util import CommandError
 from sqlalchemy import exc
 from sqlalchemy.orm import Session
 
-from curvelens.models.errors import BusyError, CurvelensError, NotFoundError, StoreError
+from curvelens.models.errors import BusyError, NotFoundError, StoreError
 from curvelens.serving.store.sqlite import Sqlite
 
+if TYPE_CHECKING:
+    from curvelens.serving.store.postgres import Postgres
+
 _MIGRATIONS = "curvelens.serving.store:migrations"
-
-
-class _Dialect(Protocol):
-    """The operations that differ between SQLite and PostgreSQL."""
-
-    engine: sqlalchemy.Engine
-    begin_reading: str
-    begin_writing: str
-    driver_error: type[Exception]
-
-    def exists(self) -> bool: ...
-
-    def prepare(self, migrate: Callable[[sqlalchemy.Connection], None]) -> None: ...
-
-    def check(self) -> None: ...
-
-    def explain(self, cause: Exception) -> CurvelensError: ...
-
-    def write_lock(self, *, wait: bool = True) -> AbstractContextManager[None]: ...
-
-    def removing_remnants(self, session: Session) -> AbstractContextManager[None]: ...
-
-    def wipe_log(self) -> None: ...
-
-    def owes_vacuum(self, *, due: bool = False) -> bool: ...
-
-    def vacuum(self, cancelled: Callable[[], bool], *, due: bool = False) -> None: ...
-
-    def try_lock(self, name: str) -> AbstractContextManager[bool]: ...
-
-    def close(self) -> None: ...
 
 
 class Database:
     """The store, in a SQLite file or at a PostgreSQL URL. Without `create`, it must be there already."""
 
     def __init__(self, location: Path | str, *, create: bool = True) -> None:
-        self._dialect: _Dialect = Sqlite(location) if isinstance(location, Path) else _postgres(location)
+        self._dialect = Sqlite(location) if isinstance(location, Path) else _postgres(location)
         try:
             with self._explained():
                 if not create and not self._dialect.exists():
@@ -154,7 +126,7 @@ def _config(**attributes: sqlalchemy.Connection) -> Config:
     return config
 
 
-def _postgres(url: str) -> _Dialect:
+def _postgres(url: str) -> Postgres:
     try:
         from curvelens.serving.store.postgres import Postgres
     except ModuleNotFoundError as error:

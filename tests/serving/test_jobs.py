@@ -11,9 +11,10 @@ import pytest
 from sqlalchemy import func, select, update
 
 from curvelens.app.client import Client, ImageCaptions, ImageSource, SmearOptions
+from curvelens.models.bundle.backbones import Backbones
 from curvelens.models.errors import ConflictError, NotFoundError
 from curvelens.models.progress import no_progress
-from curvelens.serving.api.routes.jobs import BULK_IMAGES, BULK_PHOTOS
+from curvelens.serving.api.routes.jobs import BULK_BYTES, BULK_IMAGES, BULK_PHOTOS
 from curvelens.serving.jobs import inputs, kinds, rows
 from curvelens.serving.jobs.run import Run, SuspendedError
 from curvelens.serving.service import Service
@@ -186,6 +187,26 @@ def test_an_archive_is_read_across_its_pieces_and_a_bad_one_fails_the_job(either
     for content in (b"", b"PK", archive.getvalue()[1000:]):
         failed = gallery.jobs.wait(gallery.jobs.import_archive("bad", io.BytesIO(content)).id)
         assert (failed.state, failed.error.code) == ("failed", "invalid_archive")
+
+
+def test_a_large_archive_is_imported_as_a_job_that_the_route_waits_for(client, gallery):
+    (archive := io.BytesIO()).write(bytes(BULK_BYTES))  # A ZIP file may have anything before it.
+    gallery.galleries.export_archive("g", archive)
+    name, job = client.galleries.import_archive("large", archive).name, client.jobs.find().jobs[0]
+    assert (name, job.kind, job.state, job.gallery) == ("large", "import_archive", "done", "large")
+    client.galleries.delete(name)
+
+
+def test_a_download_can_be_cancelled_and_its_failure_is_recorded(tmp_path, monkeypatch):
+    reached, released, weights = threading.Event(), threading.Event(), Backbones.weights
+    monkeypatch.setattr(Backbones, "weights", lambda *given: (reached.set(), released.wait(), weights(*given)))
+    with Service(Settings(home=tmp_path / "home", backbones=tmp_path / "empty")) as service:
+        job = service.jobs.fetch_model("fewshot")
+        wait_until(reached.is_set)
+        assert service.jobs.wait(service.jobs.cancel(job.id).id).state == "cancelled"
+        released.set()
+        error = service.jobs.wait(service.jobs.fetch_model("fewshot").id).error
+    assert (error.code, "holds no whole copy" in error.message) == ("download_failed", True)
 
 
 def test_an_unexpected_failure_is_recorded_without_its_message(gallery, monkeypatch):

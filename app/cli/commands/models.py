@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import Commands, Connected, ConnectedOnDevice, choose_model
+from curvelens.app.cli.backend import Commands, Connected, ConnectedOnDevice, choose_model, local_service
 from curvelens.app.cli.options import AsCsv, AsJson, Home, ModelName, Overwrite
 from curvelens.serving.csv_export import Table
 
@@ -58,10 +58,7 @@ def fetch(
     home: Home = None,
 ) -> None:
     """Download a model's backbone now, instead of at its first use."""
-    from curvelens.serving.service import Service
-    from curvelens.serving.settings import Settings
-
-    with Service(Settings.load(home=home, backbones=folder)) as service:
+    with local_service(home=home, backbones=folder) as service:
         print(f"{service.model(choose_model(service, model)).bundle.name} is ready.")
 
 

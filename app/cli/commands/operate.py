@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from curvelens.app.cli import output
+from curvelens.app.cli.backend import local_service
 from curvelens.app.cli.options import AsJson, DatabaseUrl, DeviceName, Home
 from curvelens.models.errors import CurvelensError, NotFoundError
 from curvelens.serving.csv_export import Table
@@ -73,13 +74,11 @@ def backup(
 
 def restore(file: Path, home: Home = None, database: DatabaseUrl = None) -> None:
     """Fill an empty store from a backup, which may come from the other kind of database."""
-    from curvelens.serving.service import Service
-    from curvelens.serving.settings import Settings
     from curvelens.serving.store.backup import restore_backup
 
     if not file.is_file():
         raise NotFoundError(f"There is no backup file {file}.")
-    with Service(Settings.load(home=home, database=database)) as service, output.progress() as report:
+    with local_service(home=home, database=database) as service, output.progress() as report:
         restore_backup(service.database(), service.catalogue, file, service.scratch, report)
         print(f"Restored {_contents(service)}.")
 
