@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PlainSer
 
 from curvelens.models.errors import InputError
 
-_LONGEST_NAME, _LONGEST_LABEL, _MOST_METADATA_BYTES = 200, 2_000, 65_536
+_LONGEST_NAME, _LONGEST_LABEL, _MOST_METADATA_BYTES = 200, 2_000, 65_536  # Judgements, far above any ordinary use.
 _TOO_MUCH = f"metadata, or a filter, holds at most {_MOST_METADATA_BYTES:,} bytes"
 
 

@@ -20,7 +20,7 @@ from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
 
 _MOST_SCANNED = 1_000  # If a filter passes no more, they are scanned, and no approximate index is used. A judgement.
-_MOST_QUERIES_ON_ONE_THREAD = 8
+_MOST_QUERIES_ON_ONE_THREAD = 8  # A judgement of when starting more threads pays.
 
 
 class Neighbours(NamedTuple):

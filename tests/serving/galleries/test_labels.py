@@ -13,7 +13,7 @@ def _gallery(service):
     service.galleries.create("g", "malaria")
 
 
-def teach(service, label, people, gallery="g"):
+def enrol(service, label, people, gallery="g"):
     return service.items.add(gallery, list(map(crop, people)), ImageCaptions(label=label))
 
 
@@ -22,8 +22,8 @@ def sizes(service, gallery="g", **paging):
 
 
 def test_a_merged_class_is_taught_again_from_its_photos(service):
-    first, *others = teach(service, "A", [1, 2, 3])
-    teach(service, "B", [4]), teach(service, "C", [5])
+    first, *others = enrol(service, "A", [1, 2, 3])
+    enrol(service, "B", [4]), enrol(service, "C", [5])
     service.items.update("g", first.id, Caption(metadata={"note": 1}))
     service.labels.merge("g", Merger(labels=["A"], into="B"))
     service.labels.merge("g", Merger(labels=["B"], into="C"))
@@ -32,7 +32,7 @@ def test_a_merged_class_is_taught_again_from_its_photos(service):
     service.galleries.export_archive("g", archive := io.BytesIO())
     service.galleries.import_archive("copy", archive)
     for gallery in ("g", "copy"):
-        again = teach(service, "a", [1, 1], gallery) + teach(service, "A", [2, 3], gallery)
+        again = enrol(service, "a", [1, 1], gallery) + enrol(service, "A", [2, 3], gallery)
         assert [(each.label, each.added) for each in again] == [
             ("a", True),
             ("a", False),
@@ -44,12 +44,12 @@ def test_a_merged_class_is_taught_again_from_its_photos(service):
 
 
 def test_loading_again_undoes_no_rename_and_no_correction_before_a_merge(service):
-    (corrected,) = teach(service, "wrong", [1])
-    teach(service, "0002", [2]), teach(service, "B", [3])
+    (corrected,) = enrol(service, "wrong", [1])
+    enrol(service, "0002", [2]), enrol(service, "B", [3])
     service.labels.merge("g", Merger(labels=["0002"], into="Ada"))
     service.items.update("g", corrected.id, Caption(label="A"))
     service.labels.merge("g", Merger(labels=["A"], into="B"))
-    for again in teach(service, "wrong", [1]) + teach(service, "0002", [2]):
+    for again in enrol(service, "wrong", [1]) + enrol(service, "0002", [2]):
         assert (again.added, [notice.code for notice in again.warnings]) == (False, ["relabelled"])
     assert sizes(service) == {"Ada": 1, "B": 2}
 
@@ -69,7 +69,7 @@ def test_labels_are_found_in_any_case_accent_and_order(service):
 @pytest.mark.parametrize("either_store", ["sqlite"], indirect=True)
 def test_text_that_was_replaced_leaves_the_disk(service, tmp_path):
     (item,) = service.items.add("g", [crop(1)], ImageCaptions(label="Secret One", metadata={"at": "secret place"}))
-    teach(service, "Secret Two", [2]), teach(service, "Secret Three", [3])
+    enrol(service, "Secret Two", [2]), enrol(service, "Secret Three", [3])
     service.labels.merge("g", Merger(labels=["Secret Two"], into="Bo"))
     service.labels.merge("g", Merger(labels=["Secret Three"], into="Bo"))
     service.items.update("g", item.id, Caption(label="Ada", metadata={}))

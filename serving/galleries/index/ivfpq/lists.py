@@ -19,7 +19,7 @@ from curvelens.serving.galleries.index.flat import selector
 from curvelens.serving.galleries.index.interface import Index
 from curvelens.serving.galleries.storage.rows import Vectors
 
-TUNED_K = 10
+TUNED_K = 10  # Recall is tuned and measured at a search's default k.
 _FEWEST_DIMENSIONS, _MOST_SUBQUANTISERS, _DIMENSION_STEP = 128, 256, 32
 _PCA_SAMPLE, _NEIGHBOUR_SAMPLE = 10_000, 2_000
 _KEPT_SHARE = 0.7  # PCA keeps the axes that carry this share of the squared distance between nearest neighbours.
