@@ -23,7 +23,7 @@ PEERS = {
 
 
 def photos(size: tuple[int, int], count: int) -> list[ImageSource]:
-    """Real photos at another size, with a sensor's noise, which is what makes a large one slow to decode."""
+    """Return real photos, resized and with sensor noise added, since noise is what makes a JPEG slow to decode."""
     made, rng = [], np.random.default_rng(0)
     for path in list(find_images([data_folder() / "grocery" / "query"]))[:count]:
         pixels = np.asarray(Image.open(path).convert("RGB").resize(size)) + rng.normal(0, 3, (*size[::-1], 1))
@@ -51,7 +51,7 @@ def against_torch(service: Service, name: str) -> None:
 
 
 def in_large_galleries(client: Client, photo: ImageSource) -> None:
-    """Made-up classes, as tight as real ones."""
+    """Time classification in galleries of synthetic classes, whose spread is like that of real ones."""
     rng = np.random.default_rng(0)
     for classes in (20, 100, 1000):
         size = client.galleries.create(name := f"{classes} classes", "fewshot").dimensions

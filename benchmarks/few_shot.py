@@ -26,9 +26,9 @@ from curvelens.training.tasks.fewshot.episodes import (
     Episode,
     Scorer,
     accuracies,
-    as_a_gallery,
     cosine_prototypes,
     episodes,
+    gallery_scorer,
 )
 from curvelens.training.tasks.fewshot.evaluation import FewShotSet
 
@@ -36,7 +36,7 @@ EPISODES, MOST_HEALTHY = 600, 30
 
 
 def cut_stages(out: Path) -> Path:
-    """The cells of IML's `val` and `test` fields, by stage. Those of `train` helped to choose the head."""
+    """Crop the cells of IML's `val` and `test` fields by stage. Its `train` fields were used to choose the head."""
     counts: Counter[str] = Counter()
     for part in () if out.exists() else ("val", "test"):
         folder = data_folder() / "fields" / "iml" / part
@@ -59,7 +59,7 @@ def embedded(service: Service, model: str, paths: list[Path], cache: Path) -> Po
 
 
 def look_alikes(scorer: Scorer, points: Points, drawn: list[Episode]) -> float:
-    """With every other class enrolled: the AUROC of the best score, between their photos and the rest's."""
+    """Return the open-set AUROC of the best score, with every second class enrolled and the rest as impostors."""
     areas = []
     for support, classes, queries, truth in drawn:
         for half in (0, 1):
@@ -92,7 +92,7 @@ def main(public: Path, home: Path) -> None:
         points = {name: embedded(service, "fewshot", each.paths, cache) for name, each in subjects.items()}
         cells = embedded(service, "fewshot", list(find_images([shared / "cells" / "test"]))[::8], cache)
         for name, subject in subjects.items():
-            rivals = (as_a_gallery(model.kernel, model.manifest.detail_from), points[name])
+            rivals = (gallery_scorer(model.kernel, model.manifest.detail_from), points[name])
             control = (cosine_prototypes, features.inputs(subject.paths, features.frozen(Features()), frozen=True)[:])
             print(f"{name}, {len(subject.paths):,} images")
             for trial, drawn in subject.trials(5, EPISODES).items():
@@ -116,7 +116,7 @@ def main(public: Path, home: Path) -> None:
                 )
         stages = subjects["IML stages"]
         on_malaria = (
-            as_a_gallery(service.model("malaria").kernel, None),
+            gallery_scorer(service.model("malaria").kernel, None),
             embedded(service, "malaria", stages.paths, cache),
         )
         print(f"IML stages on the malaria encoder: {100 * accuracies(*on_malaria, stages.all_at_once(5)).mean():.1f}")

@@ -29,7 +29,7 @@ from curvelens.training.tasks.fewshot.data import class_folders
 
 
 def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) -> None:
-    """Thirty photos of each class are learned from, and up to thirty others are scored."""
+    """Train on thirty photos of each class, serve the model, and score it on up to thirty others."""
     shuffled = [list(np.random.default_rng(0).permutation(np.array(paths, object))) for paths in classes]
     train, test = ([path for paths in shuffled for path in paths[part]] for part in (slice(30), slice(30, 60)))
     linked(train, folder / "photos", by_class=True)
@@ -62,7 +62,7 @@ def from_folder_to_served(name: str, classes: list[list[Path]], folder: Path) ->
 
 
 def one_epoch(images: list[Path], folder: Path) -> None:
-    """ResNet-18 at 64 pixels. Our first epoch also looks the data over and decodes it. Each validates and saves."""
+    """Time ResNet-18 at 64 pixels. Our first epoch includes the audit and decoding, and each validates and saves."""
     linked(images, folder / "train", by_class=True)
     ends: list[float] = []
 
@@ -95,7 +95,7 @@ def peak_memory(images: list[Path], folder: Path) -> None:
         command = [CURVELENS, "train", "classify", "--data", data, "--out", f"{data}.model", *net, "--home", folder]
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         peak = 0.0
-        while process.poll() is None:  # A child's own account of its peak would include this process's.
+        while process.poll() is None:  # Polled, because the child's ru_maxrss would include this process's peak.
             peak = max(peak, megabytes(process.pid, "VmHWM"))
             time.sleep(0.2)
         print(f"{len(part):,} images: a peak of {peak:.0f} MB" + ", and it failed" * bool(process.returncode))

@@ -1,4 +1,4 @@
-"""What all the geometry shares. It is written once, over the array API, for numpy and for torch."""
+"""Norms and distances over the array API, so that they work on both numpy arrays and torch tensors."""
 
 from typing import Any, TypeVar, cast
 
@@ -7,7 +7,7 @@ from array_api_compat import array_namespace
 Array = TypeVar("Array", bound=Any)
 
 TINY = 1e-12
-"""Added under a root, whose slope at zero is infinite."""
+"""Added under square roots, whose gradient at zero is infinite."""
 
 
 def squared_norm(x: Array) -> Array:
@@ -15,7 +15,7 @@ def squared_norm(x: Array) -> Array:
 
 
 def norm(x: Array) -> Array:
-    """Never quite zero, so that it can divide."""
+    """Return the L2 norm along the last axis. It is never zero, so it is safe to divide by."""
     return cast(Array, (squared_norm(x) + TINY) ** 0.5)
 
 
@@ -24,6 +24,6 @@ def unit(x: Array) -> Array:
 
 
 def squared_distances(a: Array, b: Array) -> Array:
-    """|a − b|² for every row of `a` and every row of `b`. Rounding would take some of them below zero."""
+    """Return |a − b|² for every pair of rows, clamped at zero against rounding errors."""
     expanded = squared_norm(a) + squared_norm(b).mT - 2 * (a @ b.mT)
     return cast(Array, expanded * (expanded > 0))

@@ -1,6 +1,6 @@
 """The Poincaré ball of curvature −c: the points z with c|z|² < 1.
 
-A point is handled as its tangent vector at the origin, v = log0(z), which keeps its precision by the rim.
+A point is handled as its tangent vector at the origin, v = log0(z), which keeps its precision near the boundary.
 Throughout, t = √c|v| and u = v/|v|.
 """
 
@@ -12,24 +12,24 @@ from array_api_compat import array_namespace
 from curvelens.models.geometry.arrays import TINY, Array, norm, squared_distances, unit
 
 RIM = 1 - 1e-3
-"""As a share of the ball's radius, how far out a clipped point lies."""
+"""The norm of a clipped point, as a share of the ball's radius. A judgement: no published value was found."""
 
 
 def exp0(v: Array, curvature: float) -> Array:
-    """z = tanh(t) v / t"""
+    """The exponential map at the origin: z = tanh(t) v / t."""
     t = math.sqrt(curvature) * norm(v)
     return cast(Array, array_namespace(v).tanh(t) / t * v)
 
 
 def log0(z: Array, curvature: float) -> Array:
-    """v = artanh(√c|z|) z / (√c|z|)"""
+    """The logarithmic map at the origin: v = artanh(√c|z|) z / (√c|z|)."""
     xp, radius = array_namespace(z), math.sqrt(curvature) * norm(z)
     inside = xp.clip(radius, max=1 - xp.finfo(z.dtype).eps)
     return cast(Array, xp.atanh(inside) / radius * z)
 
 
 def clip(x: Array, length: float) -> Array:
-    """x · min(1, length / |x|)"""
+    """Clip the norm: x · min(1, length / |x|)."""
     return cast(Array, x * array_namespace(x).clip(length / norm(x), max=1.0))
 
 
@@ -45,13 +45,13 @@ def cosh_excess(v: Array, w: Array, curvature: float) -> Array:
 
 
 def distances(v: Array, w: Array, curvature: float) -> Array:
-    """d = (2/√c) asinh √((cosh(√c d) − 1)/2) for every pair."""
+    """The geodesic distance of every pair: d = (2/√c) asinh √((cosh(√c d) − 1)/2)."""
     root = (cosh_excess(v, w, curvature) / 2 + TINY**2) ** 0.5
     return cast(Array, 2 / math.sqrt(curvature) * array_namespace(v).asinh(root))
 
 
 def to_lorentz(v: Array, curvature: float) -> Array:
-    """(2 sinh²t, sinh(2t) u): the point on the hyperboloid, less 1 in time, which float32 would round away."""
+    """Map to the hyperboloid as (2 sinh²t, sinh(2t) u). Time is stored minus 1, to keep its precision in float32."""
     xp, t = array_namespace(v), math.sqrt(curvature) * norm(v)
     return cast(Array, xp.concat([2 * xp.sinh(t) ** 2, xp.sinh(2 * t) * unit(v)], axis=-1))
 
@@ -62,6 +62,6 @@ def from_lorentz(point: Array, curvature: float) -> Array:
 
 
 def lorentz_query(point: Array) -> Array:
-    """(−1, tanh(2t) u). The larger its inner product with `to_lorentz(w)`, the shorter the geodesic to w."""
+    """Return (−1, tanh(2t) u), whose inner product with `to_lorentz(w)` rises as the geodesic to w shortens."""
     xp, time = array_namespace(point), point[..., :1]
     return cast(Array, xp.concat([-xp.ones_like(time), point[..., 1:] / (time + 1)], axis=-1))

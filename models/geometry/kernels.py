@@ -3,6 +3,7 @@
 An encoder's output goes through three forms. `points` are what the kernel compares: tangent vectors, for the ball.
 `embed` turns those into what a graph gives out, whose plain order under `metric` is the kernel's own. `scores` gives
 the kernel's value back from two embeddings. Below, s = <v, w> and D = |v − w|.
+The tangent, RBF, Laplace and binomial kernels are those of Fang, Harandi and Petersson (2021, supplement, Table 6).
 """
 
 import math
@@ -26,7 +27,7 @@ Space = Literal["sphere", "poincare", "euclidean"]
 
 @dataclass(frozen=True)
 class Kernel(ABC):
-    """In training, `xi` and `alpha` are tensors that learn."""
+    """A similarity between points, with its embedding for search. In training, `xi` and `alpha` are tensors."""
 
     curvature: float = 1.0
     entry: Entry = "clip"
@@ -39,15 +40,15 @@ class Kernel(ABC):
 
     @abstractmethod
     def logits(self, v: Array, w: Array) -> Array:
-        """For a softmax, between every row of `v` and every row of `w`."""
+        """Return the softmax logit between every row of `v` and every row of `w`."""
 
     def values(self, v: Array, w: Array) -> Array:
-        """Most kernels are the exponential of their logit. A softmax of the values themselves could not be sharp."""
+        """Return the kernel's value for every pair of rows. By default it is the exponential of the logit."""
         return cast(Array, array_namespace(v).exp(self.logits(v, w)))
 
     @property
     def longest_output(self) -> float:
-        """An encoder's output that is longer than this is clipped."""
+        """The norm above which an encoder's output is clipped."""
         return math.inf if self.entry == "exp" else ball.RIM / math.sqrt(self.curvature)
 
     def points(self, x: Array) -> Array:
@@ -56,18 +57,18 @@ class Kernel(ABC):
         return ball.log0(ball.clip(x, self.longest_output), self.curvature)
 
     def weights(self, w: Array) -> Array:
-        """Free class weights, made fit to stand beside `points`."""
+        """Constrain unconstrained class weights to the kernel's domain, so that they can be compared with `points`."""
         return w
 
     def is_clipped(self, x: Array) -> Array:
         return cast(Array, norm(x)[..., 0] > self.longest_output)
 
     def mean(self, v: Array, kind: Mean = "ball") -> Array:
-        """Of the points along the last axis but one."""
+        """Average the points along the second-last axis, in the ball or in its tangent space."""
         return cast(Array, self.from_averaged(array_namespace(v).mean(self.to_averaged(v, kind), axis=-2), kind))
 
     def to_averaged(self, v: Array, kind: Mean) -> Array:
-        """The form in which points are added up for a mean."""
+        """Map points to the coordinates in which they are averaged."""
         return ball.exp0(v, self.curvature) if kind == "ball" and self.space == "poincare" else v
 
     def from_averaged(self, z: Array, kind: Mean) -> Array:
@@ -77,26 +78,26 @@ class Kernel(ABC):
         return v
 
     def restore(self, embedding: Array) -> Array:
-        """The points that `embed` was given."""
+        """Return the points of these embeddings. It is the inverse of `embed`."""
         return embedding
 
     def admits(self, embeddings: Array) -> Array:
-        """For each, whether an index would rank it as the kernel does."""
+        """Say whether each vector is a valid embedding, which an index would rank as the kernel does."""
         remade = self.embed(self.weights(self.restore(embeddings)))
         return cast(Array, (norm(remade - embeddings) <= 1e-2 * norm(embeddings) + 1e-5)[..., 0])
 
     def query(self, embedding: Array) -> Array:
-        """What to ask an index of embeddings for."""
+        """Return the vector to search an index with, for the neighbours of this embedding."""
         return embedding
 
     def scores(self, queries: Array, stored: Array) -> Array:
-        """The kernel's value between every pair of embeddings, in float64."""
+        """Return the kernel's value between every pair of embeddings, in float64."""
         xp = array_namespace(queries, stored)
         v, w = (self.restore(xp.astype(each, xp.float64)) for each in (queries, stored))
         return cast(Array, self.values(v, w))
 
     def log_distance(self, scores: Array) -> Array:
-        """Scores on a scale with no ends, on which a tail can be extended. Here, the logarithm of the distance."""
+        """Map scores to an unbounded scale, on which impostor tails are extrapolated. By default, log(−log k)."""
         xp = array_namespace(scores)
         return cast(Array, xp.log(-xp.log(xp.clip(scores, 1e-300, 1 - TINY))))
 
@@ -105,28 +106,28 @@ class Kernel(ABC):
 
 
 class Rbf(Kernel):
-    """exp(−ξD²)"""
+    """The Gaussian RBF kernel, exp(−ξD²)."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * squared_distances(v, w))
 
 
 class Laplace(Kernel):
-    """exp(−ξD)"""
+    """The Laplace kernel, exp(−ξD)."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * (squared_distances(v, w) + TINY) ** 0.5)
 
 
 class GeneralisedLaplace(Kernel):
-    """exp(−ξD^2α), for 0 < α ≤ 1"""
+    """The generalised Laplace kernel, exp(−ξD^2α), for 0 < α ≤ 1."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * ((squared_distances(v, w) + TINY) ** self.alpha - TINY**self.alpha))
 
 
 class Geodesic(Kernel):
-    """exp(−ξd), with the ball's own distance d"""
+    """The geodesic baseline, exp(−ξd), with the ball's own distance d."""
 
     metric: ClassVar[SearchMetric] = "ip"
 
@@ -144,7 +145,7 @@ class Geodesic(Kernel):
 
 
 class _Unexponentiated(Kernel):
-    """A kernel whose own value serves as the logit. ξ is then only the softmax's sharpness."""
+    """A kernel whose logit is ξ times its value, so that ξ is only the softmax's inverse temperature."""
 
     metric: ClassVar[SearchMetric] = "ip"
 
@@ -159,16 +160,16 @@ class _Unexponentiated(Kernel):
 
 
 class Tangent(_Unexponentiated):
-    """s"""
+    """The linear kernel in the tangent space, s."""
 
     def values(self, v: Array, w: Array) -> Array:
         return cast(Array, v @ w.mT)
 
 
 class Binomial(_Unexponentiated):
-    """(1 − s)^−α, which is a kernel only while every |v| stays below 1"""
+    """The binomial kernel, (1 − s)^−α, which is positive definite only while every |v| is below 1."""
 
-    LONGEST_POINT: ClassVar[float] = 0.95
+    LONGEST_POINT: ClassVar[float] = 0.95  # Keeps 1 − s at about 0.1 or more. A judgement.
 
     def values(self, v: Array, w: Array) -> Array:
         return cast(Array, (1 - v @ w.mT) ** -self.alpha)
@@ -186,7 +187,7 @@ class Binomial(_Unexponentiated):
 
 
 class Indefinite(_Unexponentiated, Geodesic):
-    """−cosh(√c d)"""
+    """The indefinite baseline, −cosh(√c d)."""
 
     positive_definite = False
 
@@ -195,7 +196,7 @@ class Indefinite(_Unexponentiated, Geodesic):
 
 
 class _Flat(Kernel):
-    """A control, which never enters the ball."""
+    """A Euclidean control, whose points are the encoder's outputs as they are."""
 
     space: ClassVar[Space] = "euclidean"
 
@@ -208,11 +209,11 @@ class _Flat(Kernel):
 
 
 class Euclidean(_Flat, Rbf):
-    """exp(−ξ|x − y|²)"""
+    """The Gaussian RBF kernel in flat space, exp(−ξ|x − y|²)."""
 
 
 class Cosine(_Flat, _Unexponentiated):
-    """<x, y> / (|x||y|)"""
+    """The cosine similarity, <x, y> / (|x||y|)."""
 
     def values(self, v: Array, w: Array) -> Array:
         return cast(Array, unit(v) @ unit(w).mT)
@@ -232,7 +233,7 @@ class Cosine(_Flat, _Unexponentiated):
 
 
 class Stereographic(Cosine):
-    """The cosine between projected points, from the embedding of `sphere.embed`, which is moved off the north pole."""
+    """The cosine between points on the sphere. Embeddings are those of `sphere.embed`: a point minus the pole."""
 
     space = "sphere"
     metric = "l2"

@@ -11,15 +11,10 @@ from curvelens.models.geometry.arrays import Array, squared_norm
 
 
 def project(x: Array) -> Array:
-    """φ(x) = (2x, |x|² − 1) / (|x|² + 1)"""
+    """The stereographic projection: φ(x) = (2x, |x|² − 1) / (|x|² + 1)."""
     xp = array_namespace(x)
     squared = squared_norm(x)
     return cast(Array, xp.concat([2 * x, squared - 1], axis=-1) / (squared + 1))
-
-
-def unproject(point: Array) -> Array:
-    """φ⁻¹(p) = p[:n] / (1 − p[n]), for every point but the north pole."""
-    return cast(Array, point[..., :-1] / (1 - point[..., -1:]))
 
 
 def embed(x: Array) -> Array:

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 
-def distillation_loss(logits: Tensor, taught: Tensor, temperature: float) -> Tensor:
-    """T² KL(teacher ‖ student), both at temperature T. The factor keeps its gradients as large as a plain loss's."""
-    student, teacher = ((each / temperature).log_softmax(dim=1) for each in (logits, taught))
+def distillation_loss(logits: Tensor, teacher_logits: Tensor, temperature: float) -> Tensor:
+    """Return T² KL(teacher ‖ student) at temperature T. The factor T² keeps the gradients' scale independent of T."""
+    student, teacher = ((each / temperature).log_softmax(dim=1) for each in (logits, teacher_logits))
     return temperature**2 * (teacher.exp() * (teacher - student)).sum(dim=1).mean()

@@ -1,17 +1,19 @@
-"""One batch, when several devices each hold a part of it."""
+"""A differentiable `all_gather`, for losses that compare samples across data-parallel processes."""
 
 import torch
 from torch import Tensor, distributed
 
 
-def all_gather(own: Tensor) -> Tensor:
-    """The rows of every process, in the order of their ranks. Gradients flow into this process's own rows.
+def all_gather(local: Tensor) -> Tensor:
+    """Concatenate the rows of every process in rank order. Gradients flow into the local rows only.
 
-    Each process works out the same loss from the result, and their gradients are averaged. So its own count for all.
+    They are multiplied by the number of processes, which cancels the averaging of `DistributedDataParallel`.
     """
     if not distributed.is_initialized():
-        return own
-    parts = [torch.empty_like(own) for _ in range(distributed.get_world_size())]
-    distributed.all_gather(parts, own.detach().contiguous())
-    parts[distributed.get_rank()] = own.detach() + len(parts) * (own - own.detach()) if own.requires_grad else own
+        return local
+    parts = [torch.empty_like(local) for _ in range(distributed.get_world_size())]
+    distributed.all_gather(parts, local.detach().contiguous())
+    parts[distributed.get_rank()] = (
+        local.detach() + len(parts) * (local - local.detach()) if local.requires_grad else local
+    )
     return torch.cat(parts)

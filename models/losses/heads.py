@@ -31,7 +31,7 @@ class Head(nn.Module):
 
 
 class AngularHead(Head):
-    """Cross-entropy over scaled cosines, with the true class held back by a margin."""
+    """Cross-entropy over s·cos θ, in which the true class's logit is s·ψ(θ) for an angular margin function ψ."""
 
     def __init__(self, dimensions: int, classes: int, scale: float, psi: Margin, margin: float) -> None:
         super().__init__(dimensions, classes, scale)
@@ -47,15 +47,15 @@ class AngularHead(Head):
     def _margin_loss(self, points: Tensor, weight: Tensor, labels: Tensor, margin_share: float) -> Tensor:
         cosines = _cosines(points, weight)
         true_class = labels[:, None]
-        held_back = self.psi(cosines.gather(1, true_class), self.margin * margin_share)
-        return cross_entropy(self.scale * cosines.scatter(1, true_class, held_back), labels)
+        with_margin = self.psi(cosines.gather(1, true_class), self.margin * margin_share)
+        return cross_entropy(self.scale * cosines.scatter(1, true_class, with_margin), labels)
 
 
 class BroadFaceHead(AngularHead):
-    """ArcFace whose class weights also learn from a queue of past points.
+    """BroadFace: ArcFace whose class weights also learn from a queue of past embeddings.
 
-    A queued point b has gone stale, so it is moved as far as its class weight has moved since:
-    b* = b + (|b| / |W_then|)(W_now − W_then).
+    A queued b is compensated for its class weight's drift since it was queued: b* = b + (|b| / |W_then|)(W_now −
+    W_then).
     """
 
     queued_points: Tensor
@@ -97,6 +97,7 @@ class BroadFaceHead(AngularHead):
         self.points_seen += len(labels)
 
 
+# The customary margins of CosFace, ArcFace and BroadFace. SphereFace's 1 + m = 1.35 is that of Baru et al.'s code.
 _MARGINS: dict[HeadName, tuple[Margin, float]] = {
     "sphereface": (margins.sphereface, 0.35),
     "cosface": (margins.cosface, 0.35),
@@ -114,7 +115,7 @@ def build_head(
     margin: float | None = None,
     queue_size: int = 10_000,
 ) -> Head:
-    # By default a cosine lead of ½ over every other class gives the true one 99%.
+    # At the default scale, a cosine that is ½ above every other class's has a probability of 99%.
     scale = scale or 2 * math.log(99 * (classes - 1))
     if name == "softmax":
         return Head(dimensions, classes, scale)

@@ -1,4 +1,4 @@
-"""A kernel whose ξ and α are learned, and the softmax over it."""
+"""A kernel with learnable ξ and α, and the kernel softmax of Fang, Harandi and Petersson (2021)."""
 
 import math
 from dataclasses import replace
@@ -13,7 +13,7 @@ from curvelens.models.validation import Strict
 
 
 class Geometry(Strict):
-    """`xi` and `alpha` are starting values. The default `xi` suits outputs of about unit length."""
+    """A recipe's `[geometry]` section. `xi` and `alpha` are initial values, and suit outputs of about unit length."""
 
     kernel: KernelName = "rbf"
     curvature: float = Field(0.25, gt=0, le=10)
@@ -46,13 +46,13 @@ class LearnedKernel(nn.Module):
 
     @property
     def fixed_kernel(self) -> Kernel:
-        """As it is now, for numpy."""
+        """The kernel with its current parameters as plain floats, for use with numpy."""
         now = self.kernel
         return replace(now, xi=now.xi.item(), alpha=now.alpha.item())
 
 
 class KernelHead(nn.Module):
-    """A softmax's logits: the kernel between a point and each class's free weight."""
+    """Computes logits as the kernel between each point and an unconstrained weight vector for each class."""
 
     def __init__(self, dimensions: int, classes: int) -> None:
         super().__init__()
@@ -63,7 +63,7 @@ class KernelHead(nn.Module):
 
 
 class LearnedKernelHead(nn.Module):
-    """A classifier's head on the ball, which learns its own kernel."""
+    """A classification head that holds its own learnable kernel."""
 
     def __init__(self, dimensions: int, classes: int, geometry: Geometry) -> None:
         super().__init__()

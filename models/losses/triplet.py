@@ -3,12 +3,12 @@
 from torch import Tensor
 from torch.nn.functional import softplus
 
-_MASKED = -1e4
+_MASKED = -1e4  # Stands for −∞, and keeps gradients finite when a whole row is masked.
 
 
-def triplet_loss(logits: Tensor, people: Tensor) -> Tensor:
-    """A soft form of "the farthest crop of the same person is nearer than the nearest of anyone else"."""
-    same = people[:, None] == people
-    farthest_own = (-logits).masked_fill(~same, _MASKED).logsumexp(dim=1)
-    nearest_other = logits.masked_fill(same, _MASKED).logsumexp(dim=1)
-    return softplus(farthest_own + nearest_other).mean()
+def triplet_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return the soft-margin batch-hard triplet loss on N × N similarities, with log-sum-exp for each maximum."""
+    same = labels[:, None] == labels
+    hardest_positive = (-logits).masked_fill(~same, _MASKED).logsumexp(dim=1)
+    hardest_negative = logits.masked_fill(same, _MASKED).logsumexp(dim=1)
+    return softplus(hardest_positive + hardest_negative).mean()

@@ -1,4 +1,4 @@
-"""From a class's attributes to the point where its photos would lie."""
+"""The zero-shot network, which maps a class's attributes to a prototype in the images' embedding space."""
 
 from torch import Tensor, nn
 
@@ -7,7 +7,7 @@ from curvelens.models.losses.learned_kernel import LearnedKernel
 
 
 class AttributeNet(nn.Module):
-    """Two layers, as in the paper. A row's scale does not matter, so percentages and shares give one answer."""
+    """A two-layer MLP, as in Fang et al. (2021). Inputs are L2-normalised, so their unit does not matter."""
 
     def __init__(self, attributes: int, hidden: int, outputs: int, dropout: float, space: LearnedKernel) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class AttributeNet(nn.Module):
         )
 
     def forward(self, attributes: Tensor) -> Tensor:
-        """The served graph."""
+        """Return the embeddings. This is the graph that is exported."""
         return self.space.kernel.embed(self.points(attributes))
 
     def points(self, attributes: Tensor) -> Tensor:

@@ -30,61 +30,59 @@ class CellNet(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         maps = self.stages(images)
-        # The maximum keeps a small sign, such as one chromatin dot, that the mean would dilute.
+        # Max pooling keeps a small feature, such as one chromatin dot, that average pooling would dilute.
         return torch.cat([maps.mean((2, 3)), maps.amax((2, 3))], dim=1)
 
 
 def pruned_resnet50(*, pretrained: bool) -> nn.Module:
-    """The stereographic paper's CIFAR backbone: ResNet-50 cut after its second stage, and flattened."""
+    """Build the CIFAR backbone of Baru et al.: ResNet-50 cut after its second stage, and flattened."""
     resnet = timm_model("resnet50.a1_in1k", pretrained=pretrained)
     kept = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2")
     return nn.Sequential(*map(resnet.get_submodule, kept), nn.Flatten())
 
 
 def conv4() -> nn.Module:
-    """The usual few-shot backbone."""
+    """Build Conv-4, the standard few-shot backbone."""
     blocks = (nn.Sequential(conv_block(*pair), nn.MaxPool2d(2)) for pair in pairwise((3, 64, 64, 64, 64)))
     return nn.Sequential(*blocks, nn.Flatten())
 
 
 def resnet20() -> nn.Module:
-    """The kernel paper's teacher, for 32 × 32 images."""
+    """Build ResNet-20 for 32 × 32 images, the teacher in the distillation experiment of Fang et al. (2021)."""
     blocks = [
-        BasicBlock(inputs, outputs, 1) if inputs == outputs else _halving_block(inputs, outputs)
+        BasicBlock(inputs, outputs, 1)
+        if inputs == outputs
+        else BasicBlock(inputs, outputs, 2, downsample_conv(inputs, outputs, 1, stride=2))
         for inputs, outputs in pairwise((16, *[16] * 3, *[32] * 3, *[64] * 3))
     ]
     return nn.Sequential(conv_block(3, 16), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
 def cnn4() -> nn.Module:
-    """Its student: one convolution for each of the teacher's stages."""
+    """Build the four-layer student of ResNet-20, with one convolution for each of its stages."""
     blocks = conv_block(3, 16), conv_block(16, 16), conv_block(16, 32, stride=2), conv_block(32, 64, stride=2)
     return nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten())
 
 
-_OWN: dict[str, Callable[[], nn.Module]] = {"cellnet": CellNet, "conv4": conv4, "resnet20": resnet20, "cnn4": cnn4}
+_BUILT_IN: dict[str, Callable[[], nn.Module]] = {"cellnet": CellNet, "conv4": conv4, "resnet20": resnet20, "cnn4": cnn4}
 
 
 def build_backbone(name: str, *, pretrained: bool) -> nn.Module:
-    if name in _OWN:
-        return _OWN[name]()
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]()
     if name == "resnet50_pruned":
         return pruned_resnet50(pretrained=pretrained)
     if not timm.is_model(name):
-        raise RecipeError(f"model.backbone: {name!r} is not {', '.join(_OWN)}, resnet50_pruned or a timm model.")
+        raise RecipeError(f"model.backbone: {name!r} is not {', '.join(_BUILT_IN)}, resnet50_pruned or a timm model.")
     return timm_model(name, pretrained=pretrained)
 
 
 def timm_model(name: str, *, pretrained: bool) -> nn.Module:
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0)
-    except Exception as error:  # The hub, its HTTP library and timm each have their own.
-        way_out = "Try again when there is a network, or train from scratch with --set model.backbone=cellnet."
-        raise DownloadError(f"The weights of {name} could not be had ({type(error).__name__}). {way_out}") from error
-
-
-def _halving_block(inputs: int, outputs: int) -> nn.Module:
-    return BasicBlock(inputs, outputs, 2, downsample_conv(inputs, outputs, 1, stride=2))
+    except Exception as error:  # The hub, its HTTP library and timm share no exception type.
+        remedy = "Try again when there is a network, or train from scratch with --set model.backbone=cellnet."
+        raise DownloadError(f"The weights of {name} could not be had ({type(error).__name__}). {remedy}") from error
 
 
 def feature_count(backbone: nn.Module, input_size: tuple[int, int]) -> int:

@@ -1,4 +1,4 @@
-"""An encoder onto the sphere, the ball or a flat control, under a classification head."""
+"""An image classifier: a backbone, a neck onto the sphere, the ball or flat space, and a classification head."""
 
 import math
 from typing import Literal
@@ -16,7 +16,7 @@ from curvelens.models.nets.extractor import Extractor, Features
 
 
 class Architecture(Features):
-    """With the `kernel` head, the geometry decides the space. An `embedding_size` of 0 keeps the features' own."""
+    """A classifier's `[model]` section. The `kernel` head ignores `space`. `embedding_size` 0 means no projection."""
 
     backbone: str = "cellnet"
     pretrained: bool = False
@@ -35,12 +35,12 @@ class Architecture(Features):
 
     @property
     def ranks_by_direction(self) -> bool:
-        """Without the projection, an angular head leaves the length of a vector meaningless."""
+        """Whether embeddings are compared by cosine: in flat space, an angular head does not train their norm."""
         return self.space == "euclidean" and self.head != "softmax"
 
 
 class Classifier(nn.Module):
-    """With `refuses`, one more class, after the labels, learns everything that is not this model's kind of image."""
+    """A classifier. With `refuses`, an extra last class learns out-of-distribution images, for open-set rejection."""
 
     temperature: Tensor
     neck: nn.Sequential | Discriminant
@@ -86,7 +86,7 @@ class Classifier(nn.Module):
         return ["probabilities", "embedding", *(["familiarity"] if self.refuses else [])]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        """The served graph, whose outputs are `output_names`."""
+        """Return the outputs in `output_names`. This is the graph that is exported."""
         vectors = self.vectors(self.backbone(pixels))
         logits = self.head(self.points(vectors))
         probabilities = torch.softmax(logits[:, : self.labels] / self.temperature, dim=1)
@@ -95,7 +95,7 @@ class Classifier(nn.Module):
         return probabilities, self._embedding(vectors), 1 - torch.softmax(logits, dim=1)[:, -1]
 
     def vectors(self, features: Tensor) -> Tensor:
-        """Unit variance in each of n dimensions becomes a norm near 1: the sphere's equator, far from both poles."""
+        """Return the neck's output over √n. Its norm is then near 1, which projects to the sphere's equator."""
         vectors: Tensor = self.neck(features)
         return vectors / math.sqrt(vectors.shape[1])
 
@@ -113,7 +113,7 @@ class Classifier(nn.Module):
 
 
 def _neck(architecture: Architecture, features: int) -> nn.Sequential:
-    """Dropout comes before the last layer: after it, training and serving would sit at different latitudes."""
+    """Build the neck. Dropout goes before the last layer: after it, norms would differ between training and serving."""
     hidden, size = architecture.hidden_size, architecture.embedding_size
     return nn.Sequential(
         *([nn.Linear(features, hidden), nn.ReLU()] if hidden else []),

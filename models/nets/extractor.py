@@ -1,4 +1,4 @@
-"""From pixels to a backbone's features: what classifiers and few-shot encoders have in common."""
+"""The feature extractor that classifiers and few-shot encoders share: colour normalisation and a backbone."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ DINO = "vit_small_patch14_dinov2.lvd142m"
 
 
 class Features(Strict):
-    """All that decides a frozen backbone's features. `taps` are blocks of a vision transformer, from 1."""
+    """The settings that decide a backbone's features. `taps` are a ViT's intermediate layers, counted from 1."""
 
     backbone: str = DINO
     pretrained: bool = True
@@ -25,7 +25,7 @@ class Features(Strict):
 
 
 class Extractor(nn.Module):
-    """Gives the last layer's features, and then those of each tap."""
+    """Outputs the last layer's features (the first `subject_size`), followed by those of the intermediate layers."""
 
     def __init__(self, features: Features) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class Extractor(nn.Module):
         return features.float()
 
     def train_only_last(self, blocks: int) -> None:
-        """The other weights then stay as they were published, and need no gradients."""
+        """Freeze all but the last `blocks` transformer blocks. Frozen weights can be left out of the bundle."""
         if not isinstance(self.backbone, IntermediateVit):
             raise RecipeError("model.trained_blocks is for vision transformers.")
         self.requires_grad_(False)

@@ -1,4 +1,4 @@
-"""An encoder for classes that it has never seen: a backbone, frozen or not, under a small head into the ball."""
+"""The few-shot encoder: a frozen or trained backbone, and a small head that maps its features into the ball."""
 
 import math
 from typing import Literal
@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from curvelens.models.geometry.arrays import norm, unit
 from curvelens.models.losses.learned_kernel import Geometry, LearnedKernel
 from curvelens.models.nets.extractor import Extractor, Features
+from curvelens.models.nets.whitening import class_means, rms_length, whitening_matrix
 
+# Chosen on development classes, apart from those that are reported: see "New classes" in docs/results.md.
 _SUBJECT_POWER, _DETAIL_POWER, _FLOOR = 0.15, 0.35, 0.05
-_DETAIL_LENGTH = 0.2
-"""Short enough to leave a plain search as it was. A gallery's classifier lengthens it where that helps."""
+_DETAIL_LENGTH = 0.2  # Small enough to leave search rankings alone. A gallery's classifier scales it up if that helps.
 
 
 class FewShotArchitecture(Features):
-    """The `usual` head whitens a frozen backbone's features, and centres those of one that is trained."""
+    """A few-shot `[model]` section. The `usual` head whitens frozen features, and batch-normalises trained ones."""
 
     frozen: bool = True
     head: Literal["usual", "linear", "none"] = "usual"
@@ -26,7 +27,7 @@ class FewShotArchitecture(Features):
 
 
 class Whitening(nn.Module):
-    """A fitted turn onto the main axes, and a learned gain along each. It starts as no change at all."""
+    """A fitted PCA whitening with a learnable gain on each axis. It starts as the identity."""
 
     mean: Tensor
     axes: Tensor
@@ -41,12 +42,11 @@ class Whitening(nn.Module):
         return (x - self.mean) @ self.axes * self.log_gains.exp()
 
     def fit(self, x: Tensor, deviations: Tensor, power: float, scales: Tensor | float = 1.0) -> None:
-        """Shrink each main axis of `deviations` by a `power` of its variance, and give `x` about unit length."""
-        variances, axes = torch.linalg.eigh(torch.cov((deviations * scales).T.double()))
-        variances, axes = variances.flip(0)[: len(self.log_gains)].clamp(min=0), axes.flip(1)[:, : len(self.log_gains)]
-        turned = ((axes * (variances + _FLOOR * variances.mean() + 1e-12) ** -power).float().T * scales).T
+        """Whiten the covariance of `deviations` by `power`, and scale so that `x` maps to about unit length."""
+        matrix = whitening_matrix((deviations * scales).double(), power, _FLOOR, len(self.log_gains))
+        axes = (matrix.flip(1).float().T * scales).T
         self.mean = x.mean(dim=0)
-        self.axes = turned / ((x - self.mean) @ turned).square().sum(dim=1).mean().sqrt()
+        self.axes = axes / rms_length((x - self.mean) @ axes)
 
     def reset(self) -> None:
         self.mean, self.axes = torch.zeros_like(self.mean), torch.eye(*self.axes.shape, device=self.axes.device)
@@ -54,15 +54,14 @@ class Whitening(nn.Module):
 
 
 class FrozenHead(nn.Module):
-    """What a photo shows, at unit length, and beside it the photo's detail. It is small, so as to suit any subject."""
+    """Whitens the last layer's features (`subject`) and the intermediate layers' (`detail`), and joins them."""
 
     def __init__(self, size: int, subject_size: int, detail_size: int) -> None:
         super().__init__()
         self.subject_size = subject_size
         self.subject = Whitening(subject_size, subject_size)
-        self.detail = (
-            Whitening(size - subject_size, min(detail_size, size - subject_size)) if size > subject_size else None
-        )
+        rest = size - subject_size
+        self.detail = Whitening(rest, min(detail_size, rest)) if rest else None
 
     def forward(self, features: Tensor) -> Tensor:
         subject: Tensor = unit(self.subject(unit(features[:, : self.subject_size])))
@@ -74,21 +73,20 @@ class FrozenHead(nn.Module):
     @torch.no_grad()
     def fit(self, features: Tensor, classes: Tensor) -> None:
         subject, detail = unit(features[:, : self.subject_size]), features[:, self.subject_size :]
-        sums = torch.zeros(int(classes.max()) + 1, self.subject_size).index_add(0, classes, subject)
-        self.subject.fit(subject, subject - sums[classes] / classes.bincount()[classes, None], _SUBJECT_POWER)
+        self.subject.fit(subject, subject - class_means(subject, classes)[classes], _SUBJECT_POWER)
         if self.detail:
             self.detail.fit(detail, detail, _DETAIL_POWER, 1 / (detail.std(dim=0) + 1e-6))
 
 
 class TrainedHead(nn.BatchNorm1d):
-    """Centres a backbone that is being trained on the ball's origin, at about unit length."""
+    """Batch-normalises a trained backbone's features, to centre them on the origin at about unit length."""
 
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(input) / math.sqrt(self.num_features)
 
 
 class FewShotEncoder(nn.Module):
-    """The served graph. A frozen backbone is not part of what is trained and checkpointed: `head` and `space` are."""
+    """The exported encoder. With a frozen backbone, only `head` and `space` are trained and checkpointed."""
 
     output_names = ("embedding",)
 

@@ -1,4 +1,4 @@
-"""An encoder of person crops onto the ball, made to hold up on cameras that it has not seen."""
+"""The person re-identification encoder: a ResNet with instance norm, GeM-pooled stripes and BNNecks."""
 
 import math
 from typing import Any, Literal
@@ -17,7 +17,7 @@ from curvelens.models.nets.backbones import conv_block, timm_model
 from curvelens.models.nets.colour import FixedColour
 from curvelens.models.validation import Strict
 
-_POOLING_POWER = 3
+_GEM_POWER = 3  # The customary exponent of generalised-mean (GeM) pooling.
 
 
 class PersonArchitecture(Strict):
@@ -35,7 +35,7 @@ class PersonArchitecture(Strict):
 
     @property
     def part_sizes(self) -> list[int]:
-        """The stripes share half of the embedding, and the whole body has the rest."""
+        """The embedding size of the whole body and of each stripe. The stripes share half of the total."""
         stripes = [self.embedding_size // 2 // self.stripes for _ in range(self.stripes)]
         return [self.embedding_size - sum(stripes), *stripes]
 
@@ -55,46 +55,46 @@ class PersonEncoder(nn.Module):
         self.heads = nn.ModuleList(KernelHead(size, people) for size in architecture.part_sizes)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """The served graph."""
+        """Return the embeddings. This is the graph that is exported."""
         kernel = self.space.kernel
         return kernel.embed(kernel.points(self.outputs(self.views(pixels))))
 
     def views(self, pixels: Tensor) -> Tensor:
-        """N × views × regions × channels: what the backbone sees in each crop and, with `mirror`, its mirror image."""
+        """Return N × views × regions × channels: the pooled features of each crop and, with `mirror`, its flip."""
         views = [pixels, pixels.flip(2)] if self.architecture.mirror else [pixels]
         regions: Tensor = self.regions(torch.cat(views)).unflatten(0, (len(views), -1))
         return regions.transpose(0, 1)
 
     def regions(self, pixels: Tensor) -> Tensor:
-        """The backbone's maps, pooled over the whole body and over each horizontal stripe."""
+        """GeM-pool the backbone's feature maps over the whole body and over each horizontal stripe."""
         maps = self.backbone.forward_features(self.colour(pixels))
         with torch.autocast(pixels.device.type, enabled=False):  # Geometry needs float32.
-            rows = (maps.float() ** _POOLING_POWER).mean(3)
+            rows = (maps.float() ** _GEM_POWER).mean(3)
             height, count = rows.shape[2], self.architecture.stripes
             stripes = [rows[..., at * height // count : math.ceil((at + 1) * height / count)] for at in range(count)]
             pooled = torch.stack([region.mean(2) for region in (rows, *stripes)], dim=1)
-            return (pooled + 1e-9) ** (1 / _POOLING_POWER)
+            return (pooled + 1e-9) ** (1 / _GEM_POWER)
 
     def parts(self, regions: Tensor) -> list[Tensor]:
-        """A vector of about unit length for each region."""
+        """Return a vector of about unit length for each region."""
         with torch.autocast(regions.device.type, enabled=False):
             sized = enumerate(zip(self.necks, self.architecture.part_sizes, strict=True))
             return [neck(regions[:, at]) / math.sqrt(size) for at, (neck, size) in sized]
 
     def outputs(self, views: Tensor) -> Tensor:
-        """What enters the ball."""
-        each = joined(self.parts(views.flatten(0, 1))).unflatten(0, (-1, views.shape[1]))
+        """Return the vectors that enter the ball: the parts, joined, averaged over the views and whitened."""
+        each = join_parts(self.parts(views.flatten(0, 1))).unflatten(0, (-1, views.shape[1]))
         with torch.autocast(views.device.type, enabled=False):
-            return self.evened(each.mean(dim=1) @ self.whitening)
+            return self.compress_norms(each.mean(dim=1) @ self.whitening)
 
-    def evened(self, x: Tensor) -> Tensor:
-        """Lengths are drawn towards 1, or a short vector would lie near everybody."""
-        evened: Tensor = x * norm(x) ** (self.architecture.length_power - 1)
-        return evened
+    def compress_norms(self, x: Tensor) -> Tensor:
+        """Raise each norm to `length_power`, which moves it towards 1. A short vector would be near everyone."""
+        scaled: Tensor = x * norm(x) ** (self.architecture.length_power - 1)
+        return scaled
 
 
 class Views(nn.Module):
-    """The part of an encoder that can be frozen."""
+    """The encoder's backbone and pooling as one module, whose outputs are cached when it is frozen."""
 
     def __init__(self, encoder: PersonEncoder) -> None:
         super().__init__()
@@ -104,26 +104,26 @@ class Views(nn.Module):
         return self._views(pixels)
 
 
-def joined(parts: list[Tensor]) -> Tensor:
+def join_parts(parts: list[Tensor]) -> Tensor:
     return torch.cat(parts, dim=1) / math.sqrt(len(parts))
 
 
 class InstanceNorm(nn.Module):
-    """Takes away each image's own contrast and colour cast, which are its camera's and not its person's."""
+    """Instance normalisation, which removes each image's contrast and colour cast, and so its camera's style."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        # About the spread that the pretrained layers above expect.
+        # Start near the scale and mean of the activations that the next pretrained layers expect. Judgements.
         self.weight = nn.Parameter(torch.full((channels,), 0.5))
         self.bias = nn.Parameter(torch.full((channels,), 0.2))
 
     def forward(self, maps: Tensor) -> Tensor:
         if not self.training:
             return instance_norm(maps, weight=self.weight, bias=self.bias)
-        # The same sums as one batch norm over every image's channels, for which torch has a far quicker CPU kernel.
+        # Computed as a batch norm over images × channels, for which torch has a much faster CPU kernel.
         images, channels, height, width = maps.shape
-        side_by_side = maps.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
-        normed = batch_norm(side_by_side, None, None, self.weight.repeat(images), self.bias.repeat(images), True)
+        stacked = maps.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+        normed = batch_norm(stacked, None, None, self.weight.repeat(images), self.bias.repeat(images), True)
         apart = normed.permute(0, 2, 3, 1).reshape(height, width, images, channels)
         return apart.permute(2, 0, 1, 3).contiguous().permute(0, 3, 1, 2)
 
@@ -135,7 +135,7 @@ def _resnet(architecture: PersonArchitecture) -> ResNet:
         raise RecipeError(f"model.backbone: {name!r} is not one of timm's ResNets.")
     stages: list[dict[str, Any]] = resnet.feature_info[1:]
     if architecture.stages == 3:
-        # The last stage costs the most, and knows ImageNet's classes and not clothes. Finer maps repay it better.
+        # The last stage is the costliest and the most specific to ImageNet. The time is better spent on resolution.
         channels = stages[2]["num_chs"]
         resnet.layer4, resnet.num_features = conv_block(channels, 2 * channels, kernel=1), 2 * channels
     elif architecture.last_stride == 1:

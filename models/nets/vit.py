@@ -1,4 +1,4 @@
-"""A vision transformer that also gives the colour and texture that its earlier blocks see."""
+"""A vision transformer that also outputs statistics of intermediate layers, which carry colour and texture."""
 
 import copy
 import math
@@ -14,7 +14,7 @@ Vit = VisionTransformer | Eva
 
 
 class IntermediateVit(nn.Module):
-    """Gives timm's own pooled features, and then the mean and the spread of the patches after each tap.
+    """Outputs timm's pooled features, then the patch tokens' mean and standard deviation at each layer in `taps`.
 
     Its weights keep their published names and shapes, so that a bundle can take them from the publisher's own file.
     """
@@ -43,15 +43,15 @@ class IntermediateVit(nn.Module):
         # timm wants at least one block named.
         blocks = [tap - 1 for tap in self.taps] or [0]
         tokens, intermediates = self.vit.forward_intermediates(images, blocks, output_fmt="NLC")
-        tapped = []
+        statistics = []
         for patches in intermediates[: len(self.taps)]:
             normed = layer_norm(patches.float(), patches.shape[2:])
             mean = normed.mean(dim=1, keepdim=True)
-            tapped += [mean[:, 0], ((normed - mean).square().mean(dim=1) + 1e-6).sqrt()]
-        return torch.cat([self.vit.forward_head(tokens, pre_logits=True).float(), *tapped], dim=1)
+            statistics += [mean[:, 0], ((normed - mean).square().mean(dim=1) + 1e-6).sqrt()]
+        return torch.cat([self.vit.forward_head(tokens, pre_logits=True).float(), *statistics], dim=1)
 
     def _positions(self) -> Tensor:
-        """The position embeddings at this input size. Those of class and register tokens come first, and stay."""
+        """Return the position embeddings at this input size. Those of class and register tokens are unchanged."""
         published, shape = self.vit.pos_embed, (self.rows.shape[1], self.columns.shape[1])
         prefix = published.shape[1] - math.prod(shape)
         grid = self.rows @ published[0, prefix:].T.reshape(-1, *shape) @ self.columns.T
@@ -59,11 +59,11 @@ class IntermediateVit(nn.Module):
 
 
 def _resampling(length: int, wanted: int) -> Tensor:
-    """As a matrix, what timm does to the positions for another input size."""
+    """Return timm's bicubic interpolation of position embeddings along one axis, as a matrix."""
     return interpolate(torch.eye(length)[None, None], (wanted, length), mode="bicubic", antialias=True)[0, 0]
 
 
 def _rename_bare_weights(_module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """Older checkpoints hold an EVA, or a transformer with other than one class token, without this wrapper."""
+    """Add the `vit.` prefix to the weights of older checkpoints, which held some ViTs without this wrapper."""
     for name in [each for each in weights if each.startswith(prefix) and not each.startswith(f"{prefix}vit.")]:
         weights[f"{prefix}vit.{name.removeprefix(prefix)}"] = weights.pop(name)

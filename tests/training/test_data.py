@@ -12,7 +12,7 @@ from curvelens.models.errors import DataError
 from curvelens.training.data import cache as caching
 from curvelens.training.data.audit import audit
 from curvelens.training.data.examples import Example, hold_out
-from curvelens.training.data.folders import given_parts, passed_over, read_classes
+from curvelens.training.data.folders import given_parts, read_classes, unused_notes
 from curvelens.training.tasks.fewshot.data import read_parts
 from curvelens.training.tasks.malaria.data.marks import match, read_marks
 from curvelens.training.tasks.zeroshot.data import read_zero_shot
@@ -70,14 +70,14 @@ def test_a_patient_in_two_parts_is_refused(classes, tmp_path):
         given_parts(tmp_path / "parts", PATIENT, None)
 
 
-def test_the_survey_names_all_that_is_amiss(classes, context):
+def test_the_audit_names_every_problem(classes, context):
     (classes / "Uninfected" / "broken.PNG").write_bytes(b"x")
     (classes / "Uninfected" / "Thumbs.db").write_bytes(b"x")
     (classes / "loose.png").write_bytes(cell(20))
     for name in ("empty", "Él solo"):
         (classes / name).mkdir()
     (classes / "Él solo" / "só esta.JPG").write_bytes(cell(21))
-    found = audit({"train": read_classes(classes)}, context.cache, passed_over(classes))
+    found = audit({"train": read_classes(classes)}, context.cache, unused_notes(classes))
     told = "\n".join(found.notes)
     assert len(found.parts["train"]) == 13
     for words in (
@@ -132,7 +132,7 @@ def test_a_table_corrects_class_folders_under_a_wrapper_and_a_stray_one_is_named
     (tmp_path / "prices.csv").write_text("product,price\ntea,3\n")
     (train,) = given_parts(tmp_path, None, None).values()
     assert Counter(each.label for each in train) == {"Parasitized": 3, "Uninfected": 1}
-    assert all(name in " ".join(passed_over(tmp_path)) for name in ("prices.csv", "fixes.csv", "set only wraps"))
+    assert all(name in " ".join(unused_notes(tmp_path)) for name in ("prices.csv", "fixes.csv", "set only wraps"))
 
 
 def test_a_table_that_is_named_as_the_data_has_no_parts_but_its_own(classes, tmp_path):
@@ -153,7 +153,7 @@ def test_a_table_with_a_group_in_two_parts_is_refused(tmp_path):
         given_parts(tmp_path / "t.csv", None, None)
 
 
-def test_work_that_was_cut_short_goes_on_from_there(classes, tmp_path, monkeypatch):
+def test_an_interrupted_cache_resumes(classes, tmp_path, monkeypatch):
     monkeypatch.setattr(caching, "_MOST_AT_ONCE", 4)
     paths, seen = sorted(classes.rglob("*.png")), []
 

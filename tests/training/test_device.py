@@ -42,9 +42,8 @@ def test_a_gpu_that_is_needed_is_never_swapped_for_the_cpu(broken_gpu, monkeypat
 @pytest.mark.parametrize("device", ["cpu", "auto"])
 def test_a_teacher_stays_off_a_gpu_that_training_does_not_use(broken_gpu, monkeypatch, tmp_path, device):
     monkeypatch.setattr(runtime, "providers", lambda: pytest.fail("ONNX Runtime was asked for a GPU"))
-    assert (
-        RunContext.open(Settings(home=tmp_path, device=device)).model("malaria").encoder.session.provider == runtime.CPU
-    )
+    context = RunContext.open(Settings(home=tmp_path, device=device))
+    assert context.load(context.bundle("malaria")).encoder.session.provider == runtime.CPU
 
 
 def test_pixels_of_another_decoder_are_not_used_again(tmp_path, monkeypatch):

@@ -6,9 +6,9 @@ from scipy import stats
 
 from curvelens.serving.settings import Settings
 from curvelens.training.engine.context import RunContext
-from curvelens.training.engine.recipe import load_recipe
+from curvelens.training.engine.recipe import as_overrides, load_recipe
 from curvelens.training.experiments import grid
-from curvelens.training.experiments.design import as_overrides, built_in_designs, conditions, load_design
+from curvelens.training.experiments.design import built_in_designs, conditions, load_design
 from curvelens.training.experiments.summary import interval, write_summary
 from tests.people import write_people
 from tests.pictures import write_classes
@@ -38,7 +38,7 @@ def sets(tmp_path_factory, flags, feature_files):
 
 
 @pytest.fixture(scope="module")
-def shared_bench(tmp_path_factory):
+def shared_context(tmp_path_factory):
     return RunContext.open(Settings(home=tmp_path_factory.mktemp("home")))
 
 
@@ -57,7 +57,7 @@ def test_arms_differ_in_one_key_alone(name, size):
 
 
 @pytest.mark.parametrize(("name", "size"), BUDGETS)
-def test_every_experiment_runs_briefly(sets, shared_bench, name, size):
+def test_every_experiment_runs_briefly(sets, shared_context, name, size):
     design = load_design(name)
     budget = getattr(design, size)
     first, *others = budget.data.items()
@@ -71,7 +71,7 @@ def test_every_experiment_runs_briefly(sets, shared_bench, name, size):
     settings += ["model.backbone=test_vit"] * ("dino" in recipe.model.backbone)
     settings += ["model.backbone=resnet10t"] * ("resnet50." in recipe.model.backbone)
     last_arm = design.model_copy(update={"arms": design.arms[-1:]})
-    results = grid.Grid(last_arm, brief, sets, shared_bench, settings).run()
+    results = grid.Grid(last_arm, brief, sets, shared_context, settings).run()
     assert all(0 <= arm.figures[0][each] <= 1 for (arm,) in results.conditions.values() for each in design.figures)
 
 

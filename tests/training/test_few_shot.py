@@ -59,7 +59,7 @@ def test_plain_folders_hold_whole_classes_out(tmp_path):
         training_parts(write(tmp_path / "a" / "few", "x/1.jpg", "y/1.jpg"), None, 0.2, seed=0)
 
 
-def test_episodes_are_seeded_and_never_ask_what_they_showed():
+def test_episodes_are_seeded_and_support_and_queries_are_disjoint():
     classes = np.arange(8).repeat([30, 30, 30, 8, 8, 8, 8, 3])
     first, again = (list(episodes(classes, ways=5, shots=5, count=20)) for _ in range(2))
     for episode, repeated in zip(first, again, strict=True):
@@ -68,7 +68,7 @@ def test_episodes_are_seeded_and_never_ask_what_they_showed():
         assert np.array_equal(classes[episode.support][::5][episode.query_classes], classes[episode.queries])
 
 
-def test_taps_leave_the_transformers_own_answer_as_it_is():
+def test_intermediate_layers_leave_the_transformers_own_output_unchanged():
     vit, images = timm.create_model("test_vit", num_classes=0, dynamic_img_size=True).eval(), torch.randn(2, 3, 64, 96)
     features = IntermediateVit(vit, (64, 96), (1, 3))(images)
     assert features.shape[1] == 5 * vit.embed_dim

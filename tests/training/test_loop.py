@@ -29,7 +29,7 @@ def train(tmp_path, context):
 
 
 @pytest.mark.parametrize("last_step", [5, 7])
-def test_a_broken_run_ends_exactly_as_an_unbroken_one(train, monkeypatch, last_step):
+def test_a_resumed_run_ends_exactly_as_an_uninterrupted_one(train, monkeypatch, last_step):
     def interrupt(_, step, total):
         if step == last_step:
             raise KeyboardInterrupt

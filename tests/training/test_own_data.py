@@ -51,7 +51,7 @@ def test_two_commands_serve_an_untidy_folder_without_a_restart(tmp_path, backbon
     assert "exists" in curvelens("train", "classify", "--data", data, "--out", tmp_path / "ours", fails=True).stderr
 
 
-def test_more_photos_fine_tune_the_last_blocks_and_borrow_the_rest(tmp_path, context, backbone, monkeypatch):
+def test_more_photos_fine_tune_the_last_blocks_and_keep_the_rest_external(tmp_path, context, backbone, monkeypatch):
     monkeypatch.setattr(classify, "MOST_FOR_A_FROZEN_BACKBONE", 10)
     data = write_people(tmp_path / "data", range(2), range(6), BY_PERSON)
     run = planned(context, "classify", data, "schedule.epochs=1")
@@ -121,7 +121,7 @@ def test_a_kernel_student_learns_its_teachers_labels_from_unlabelled_images(tmp_
     assert np.mean(np.array(labels) == ["uninfected", "parasitized"] * 10) >= 0.8
 
 
-def test_an_encoders_student_takes_over_its_kernel_and_knows_strangers(tmp_path, context):
+def test_an_encoders_student_takes_over_its_kernel_and_impostor_distribution(tmp_path, context):
     folder = write_people(tmp_path / "crops", range(24), range(2))
     settings = ("teacher.model=reid", "model.backbone=cnn4", "model.input_size=[32,16]", "schedule.batch_size=16")
     run, bundle = trained(context, "distil", folder, *settings, "schedule.epochs=30")

@@ -65,7 +65,7 @@ def cifar(publisher):
     return replace(SETS["cifar10"], downloads=(replace(download, md5=hashlib.md5(buffer.getvalue()).hexdigest()),))
 
 
-def test_a_broken_download_goes_on_and_ends_as_class_folders(publisher, cifar, tmp_path):
+def test_a_broken_download_resumes_and_ends_as_class_folders(publisher, cifar, tmp_path):
     publisher.most = 1001
     with pytest.raises(DownloadError, match="again"):
         fetching.fetch(cifar, tmp_path / "cifar10", publisher.url, no_progress)

@@ -33,3 +33,14 @@ def test_a_registered_task_trains_exports_and_evaluates(tmp_path):
     (metric,) = json.loads(curvelens("evaluate", tmp_path / "again", "--data", cells, "--json"))["figures"]
     assert metric["name"] == "mean output"
     assert abs(metric["value"] - 0.25) < 0.05
+
+
+def test_the_help_and_the_list_of_experiments_need_no_torch():
+    script = """
+import sys
+from curvelens.app.cli.main import app
+for words in (["--help"], ["train", "--help"], ["experiment"]):
+    app(words, standalone_mode=False)
+print("torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("False\n")

@@ -16,12 +16,13 @@ from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import KERNELS
-from curvelens.models.nets.person import InstanceNorm
+from curvelens.models.losses.learned_kernel import Geometry
+from curvelens.models.nets.person import InstanceNorm, PersonArchitecture, PersonEncoder
 from curvelens.serving.inference.results import Embedding
 from curvelens.training.engine.recipe import load_recipe
 from curvelens.training.tasks.reid.data import Identities, read_crops
-from curvelens.training.tasks.reid.evaluation import PeopleTrial
-from curvelens.training.tasks.reid.ranking import Embedded, ranking_figures
+from curvelens.training.tasks.reid.evaluation import evaluate_reid
+from curvelens.training.tasks.reid.ranking import Embedded, ranking_metrics
 from curvelens.training.tasks.reid.splitting import audit_people, training_crops
 from curvelens.training.tasks.reid.training import ReidTraining
 from tests.people import clustered, write_people
@@ -31,7 +32,7 @@ SMALL = ["model.backbone=resnet10t", "model.pretrained=false", "model.input_size
 
 
 def figures(queries, gallery, **options):
-    return {each.name: each.value for each in ranking_figures(KERNELS["rbf"](), queries, gallery, **options)}
+    return {each.name: each.value for each in ranking_metrics(KERNELS["rbf"](), queries, gallery, **options)}
 
 
 def on_a_line(*crops):
@@ -93,7 +94,7 @@ def test_same_camera_hits_never_count_wherever_the_camera_is_named(tmp_path, for
         rows.append(f"{name},{who},{'ABC'[shot % 3]}")
     if header:
         (tmp_path / "crops.csv").write_text("\n".join(rows))
-    scored = PeopleTrial(tmp_path, KERNELS["rbf"](), by_camera, rerank=False).evaluation()
+    scored = evaluate_reid(tmp_path, KERNELS["rbf"](), by_camera)
     assert (scored.images, scored.groups, scored.figures[0].value, scored.caveat) == (18, 3, 0, None)
 
 
@@ -105,7 +106,7 @@ def test_a_named_camera_is_the_same_one_in_the_query_and_in_the_gallery(tmp_path
     assert queries == gallery[::-1] != gallery
 
 
-def test_figures_without_cameras_say_so_everywhere(tmp_path, context):
+def test_metrics_without_cameras_say_so_everywhere(tmp_path, context):
     data, caveat = write_people(tmp_path / "data", range(4), range(2), "{who}/{shot}.jpg"), "no cameras are known"
     model = shutil.copytree(BUILT_IN / "reid", tmp_path / "ours")
     evaluate = partial(curvelens, "evaluate", model, "--data", data, "--home", tmp_path / "home")
@@ -122,6 +123,18 @@ def test_instance_norm_is_the_same_in_training_and_in_serving():
     maps, layer = torch.randn(3, 8, 6, 4), InstanceNorm(8)
     layer.weight.data.normal_()
     torch.testing.assert_close(layer.train()(maps), layer.eval()(maps))
+
+
+@pytest.mark.parametrize("backbone", ["resnet10t", "resnet26d"])
+def test_timm_runs_the_layers_that_the_encoder_replaces(backbone):
+    architecture = PersonArchitecture(backbone=backbone, pretrained=False, input_size=(64, 32))
+    net, called = PersonEncoder(architecture, Geometry(), people=2).eval(), []
+    replaced = [*(each for each in net.modules() if isinstance(each, InstanceNorm)), net.backbone.layer4]
+    for layer in replaced:
+        layer.register_forward_hook(lambda layer, *_: called.append(layer))
+    net(torch.zeros(1, 64, 32, 3, dtype=torch.uint8))
+    assert called == replaced
+    assert len(called) == 3
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

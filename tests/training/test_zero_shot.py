@@ -12,7 +12,7 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.galleries.options import ClassifyOptions, Description, ImageCaptions
 from curvelens.training.engine.loop import fit
 from curvelens.training.engine.recipe import load_recipe
-from curvelens.training.tasks.zeroshot.evaluation import balancing_bias, zero_shot_figures
+from curvelens.training.tasks.zeroshot.evaluation import balancing_bias, zero_shot_metrics
 from curvelens.training.tasks.zeroshot.training import AttributeTraining, TrainingFeatures
 from tests.flags import COLOURS, NAMES
 from tests.processes import curvelens
@@ -21,13 +21,13 @@ CPU = torch.device("cpu")
 CLEAN = "class,a,b c\nx,1.5,0\ny,0,1\n"
 
 
-def test_the_bias_undoes_a_lead_and_the_figures_are_means_over_classes():
+def test_the_bias_undoes_a_lead_and_the_metrics_are_means_over_classes():
     truth, seen = np.array([0, 0, 0, 0, 1, 2]), np.array([True, True, False])
     logits = np.eye(3)[[0, 0, 0, 1, 1, 2]] + 5 * seen
-    assert zero_shot_figures(logits, truth, seen, 0)[0].value == 0
+    assert zero_shot_metrics(logits, truth, seen, 0)[0].value == 0
     bias, mean = balancing_bias(logits, truth, seen)
     assert -6 < bias < -4
-    assert [each.value for each in zero_shot_figures(logits, truth, seen, bias)] == pytest.approx([mean, 0.875, 1, 1])
+    assert [each.value for each in zero_shot_metrics(logits, truth, seen, bias)] == pytest.approx([mean, 0.875, 1, 1])
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -1,4 +1,4 @@
-"""Random changes to one image that leave its label as it is."""
+"""Data augmentation: random geometric, colour and image-quality changes. Their ranges are judgements."""
 
 import cv2
 import numpy as np
@@ -26,7 +26,7 @@ def augment(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
 
 
 def shift(image: Pixels, share: float, rng: Generator) -> Pixels:
-    """By whole pixels, mirroring the edge."""
+    """Translate by whole pixels, with reflection padding."""
     height, width = image.shape[:2]
     if not (most := round(share * min(height, width))):
         return image
@@ -36,7 +36,7 @@ def shift(image: Pixels, share: float, rng: Generator) -> Pixels:
 
 
 def reframe(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
-    """Turn, mirror, zoom and shift, filling with black. Half the time no pixel is resampled, as in serving."""
+    """Apply a random flip and affine warp, with black fill. Half the time it skips resampling, as serving does."""
     height, width = image.shape[:2]
     if settings.mirror and rng.random() < 0.5:
         image = image[:, ::-1]
@@ -53,7 +53,7 @@ def reframe(image: Pixels, settings: Augmentation, rng: Generator) -> Pixels:
 
 
 def recolour(image: Pixels, strength: float, rng: Generator) -> Pixels:
-    """Another stain, lamp and camera: saturation and hue, then a gain and a gamma for each channel. Black stays black.
+    """Apply colour jitter: saturation and hue, then a gain and a gamma for each channel. Black stays black.
 
     A gamma scales optical density, as a stronger or weaker stain does.
     """
@@ -67,7 +67,7 @@ def recolour(image: Pixels, strength: float, rng: Generator) -> Pixels:
 
 
 def degrade(image: Pixels, rng: Generator, *, blur: float = 1.5) -> Pixels:
-    """Poorer optics and cameras: blur or sharpening, noise, and JPEG."""
+    """Simulate poorer optics and cameras, by random blur or sharpening, noise and JPEG compression."""
     result: cv2.typing.MatLike = image
     focus = rng.random()
     if focus < 0.35:

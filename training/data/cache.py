@@ -1,4 +1,4 @@
-"""What is worked out once for each image: its pixels at a model's size, and a frozen backbone's features."""
+"""An on-disk cache of what is computed once per image: its resized pixels, and a frozen backbone's features."""
 
 import hashlib
 import math
@@ -31,7 +31,7 @@ _WORK = {"decoding": "Reading", "features": "Working out the features of", "teac
 
 
 def fingerprint(paths: Iterable[Path], *settings: object) -> str:
-    """A short name that changes whenever one of the files or settings does, or the way that images are decoded."""
+    """Return a short hash of the files' paths, sizes and times, the settings, and the decoder's version."""
     digest = hashlib.sha256(repr((DECODER_VERSION, *settings)).encode())
     for path in paths:
         with suppress(OSError):
@@ -44,22 +44,18 @@ def fingerprint(paths: Iterable[Path], *settings: object) -> str:
 
 @dataclass(frozen=True)
 class Cache:
-    """Each method gives a row for each readable image. The rows' `indices` are those of their images in `paths`."""
+    """The on-disk cache. Its arrays have a row per readable image, and their `indices` are positions in `paths`."""
 
     folder: Path
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     report: ProgressCallback = no_progress
-    _remembered: dict[Hashable, Any] = field(default_factory=dict)
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
 
-    @property
-    def _pixels_at_once(self) -> int:
-        return _PIXELS_AT_ONCE * (16 if self.device.type == "cuda" else 1)
-
-    def memoise[Kept](self, key: Hashable, make: Callable[[], Kept]) -> Kept:
-        """For as long as the process lives, so that the runs of an experiment list their folders once."""
-        if key not in self._remembered:
-            self._remembered[key] = make()
-        return cast(Kept, self._remembered[key])
+    def memoise[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Keep a result in memory, so that the runs of an experiment share work such as listing folders."""
+        if key not in self._memo:
+            self._memo[key] = make()
+        return cast(Value, self._memo[key])
 
     def pixels(self, paths: Sequence[Path], size: Size) -> DiskArray:
         return self.derived("decoding", paths, size, lambda pixels: pixels, None)
@@ -70,12 +66,12 @@ class Cache:
         return self.pixels(paths, extractor.input_size)
 
     def frozen(self, features: Features) -> Extractor:
-        """One for all runs. If its weights are random, they are always the same."""
+        """Return a frozen extractor that all runs share. It is seeded, so even random weights are reproducible."""
         torch.manual_seed(0)
         return self.memoise(features.model_dump_json(include=set(Features.model_fields)), lambda: Extractor(features))
 
     def features(self, paths: Sequence[Path], size: Size, backbone: nn.Module, settings: Hashable) -> DiskArray:
-        """`settings` are whatever decides the features, other than the weights."""
+        """Return the backbone's features. `settings` is the cache key for all but its weights."""
 
         @torch.no_grad()
         def work(pixels: Pixels) -> NDArray[np.float32]:
@@ -83,46 +79,46 @@ class Cache:
                 return np.asarray(backbone(torch.tensor(pixels, device=self.device)).float().numpy(force=True))
 
         backbone.eval().to(self.device)
-        some_weights = tuple(weight.flatten()[0].item() for weight in backbone.parameters())
-        return self.derived("features", paths, size, work, (settings, some_weights))
+        weight_sample = tuple(weight.flatten()[0].item() for weight in backbone.parameters())
+        return self.derived("features", paths, size, work, (settings, weight_sample))
 
     def derived(
         self, doing: str, paths: Sequence[Path], size: Size, work: Callable[[Pixels], NDArray[Any]], settings: Hashable
     ) -> DiskArray:
-        """Made in small steps, so that a kill loses little, and by one process at a time."""
+        """Cache `work` of each image. Rows are appended in batches under a lock, so a killed process resumes."""
 
         def make() -> DiskArray:
             blank = work(np.zeros((1, *size, 3), np.uint8))[0]
             self.folder.mkdir(parents=True, exist_ok=True)
             file = self.folder / f"{doing}-{fingerprint(paths, size, settings)}.rows"
-            flags = file.with_suffix(".readable")
-            with FileLock(file.with_suffix(".lock")), file.open("ab") as rows, flags.open("ab") as marks:
-                done = min(marks.tell(), rows.tell() // blank.nbytes)
+            flags_file = file.with_suffix(".readable")
+            with FileLock(file.with_suffix(".lock")), file.open("ab") as rows, flags_file.open("ab") as flags:
+                done = min(flags.tell(), rows.tell() // blank.nbytes)
                 rows.truncate(done * blank.nbytes)
-                marks.truncate(done)
-                starts = range(
-                    done, len(paths), count := min(_MOST_AT_ONCE, self._pixels_at_once // math.prod(size) + 1)
-                )
-                forecast = Eta(f"{_WORK[doing]} {len(paths) - done:,} images", len(starts))
+                flags.truncate(done)
+                budget = _PIXELS_AT_ONCE * (16 if self.device.type == "cuda" else 1)
+                count = min(_MOST_AT_ONCE, budget // math.prod(size) + 1)
+                starts = range(done, len(paths), count)
+                eta = Eta(f"{_WORK[doing]} {len(paths) - done:,} images", len(starts))
                 for start in starts:
-                    pixels, read = _decoded(paths[start : start + count], size)
+                    pixels, read = _decode_batch(paths[start : start + count], size)
                     rows.write(work(pixels).tobytes())
                     rows.flush()
-                    marks.write(read.tobytes())
-                    marks.flush()
-                    forecast.advance()
+                    flags.write(read.tobytes())
+                    flags.flush()
+                    eta.advance()
                     self.report(doing, start + len(read), len(paths))
-            return DiskArray(file, blank.dtype, blank.shape, np.flatnonzero(np.fromfile(flags, np.bool_)))
+            return DiskArray(file, blank.dtype, blank.shape, np.flatnonzero(np.fromfile(flags_file, np.bool_)))
 
         return self.memoise((doing, tuple(paths), size, settings), make)
 
 
-def _decoded(paths: Sequence[Path], size: Size) -> tuple[Pixels, NDArray[np.bool_]]:
+def _decode_batch(paths: Sequence[Path], size: Size) -> tuple[Pixels, NDArray[np.bool_]]:
     pixels = np.zeros((len(paths), *size, 3), np.uint8)
 
-    def read(place: int) -> bool:
+    def read(index: int) -> bool:
         try:
-            pixels[place] = load_pixels(ImageSource.from_path(paths[place]).read(), size)
+            pixels[index] = load_pixels(ImageSource.from_path(paths[index]).read(), size)
         except ImageError:
             return False
         return True

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True, eq=False)
 class DiskArray:
-    """DiskArray of a raw file, read when they are indexed. A memory map would keep each page that it had touched."""
+    """The rows `indices` of a raw file, read on indexing. A memory map would keep every touched page resident."""
 
     file: Path
     dtype: np.dtype[Any]
@@ -27,7 +27,7 @@ class DiskArray:
         return len(self.indices)
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
-        return (self[place] for place in range(len(self)))
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         indices, size = np.asarray(self.indices[index]), math.prod(self.row_shape)
@@ -49,6 +49,6 @@ def in_batches(inputs: Inputs, size: int) -> Iterator[NDArray[Any]]:
     return (np.ascontiguousarray(inputs[start : start + size]) for start in range(0, len(inputs), size))
 
 
-def evenly(inputs: Inputs, most: int) -> NDArray[Any]:
-    """No more than `most` of them, at even steps."""
-    return inputs[:: max(1, -(-len(inputs) // most))]
+def stride(count: int, most: int) -> slice:
+    """Return the slice that takes at most `most` of `count` items, evenly spaced."""
+    return slice(None, None, max(1, math.ceil(count / most)))

@@ -1,4 +1,4 @@
-"""Labelled images, and the parts that they are divided into."""
+"""Labelled examples, and their split into training, validation and test parts."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Part = Literal["train", "val", "test"]
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """An image with no patient, slide or other group has its own path as its `group`."""
+    """A labelled image. `group` is its patient, slide or the like, or else the image's own path."""
 
     path: Path
     label: str
@@ -25,7 +25,7 @@ Parts = dict[Part, list[Example]]
 
 
 def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
-    """Split off about `share` of the groups, drawn alike from each mix of labels: (kept, held out)."""
+    """Return (kept, held out): a split by group, stratified by each group's set of labels."""
     labels_of: dict[str, set[str]] = defaultdict(set)
     for example in examples:
         labels_of[example.group].add(example.label)
@@ -38,13 +38,13 @@ def hold_out(examples: list[Example], share: float, seed: int) -> tuple[list[Exa
     for groups in strata.values():
         count = min(max(round(share * len(groups)), share > 0), len(groups) - 1)
         held.update(groups[index] for index in rng.permutation(len(groups))[:count])
-    if share and not held:  # Every group has a mix of its own. One goes, whose labels the others still have.
+    if share and not held:  # Every stratum has one group. Hold out one whose labels all remain in training.
         groups_with = Counter(label for mix in strata for label in mix)
         held.update([groups[0] for mix, groups in strata.items() if all(groups_with[each] > 1 for each in mix)][:1])
     return [each for each in examples if each.group not in held], [each for each in examples if each.group in held]
 
 
-def refuse_overlap(parts: Parts) -> None:
+def check_no_overlap(parts: Parts) -> None:
     part_of: dict[str, Part] = {}
     for part, examples in parts.items():
         for example in examples:

@@ -1,4 +1,4 @@
-"""A user's data as training takes it: labelled examples, and the parts that they come in."""
+"""Reads a user's folder or table as labelled examples, with the split that comes with it."""
 
 import re
 from dataclasses import replace
@@ -14,7 +14,7 @@ from curvelens.serving.datasets.samples import Dataset, Sample
 from curvelens.serving.datasets.spreadsheets import read_table
 from curvelens.serving.datasets.totals import without_totals
 from curvelens.serving.galleries.fields import label_key
-from curvelens.training.data.examples import Example, Part, Parts, refuse_overlap
+from curvelens.training.data.examples import Example, Part, Parts, check_no_overlap
 from curvelens.training.data.label_tables import checked_rows, split_of
 
 SPLITS_FILE = "splits.csv"
@@ -23,7 +23,7 @@ _SPLIT_COLUMNS = {column: COLUMNS[column] for column in ("group", "split")}
 
 
 def read_data(source: Path, *, people: bool = False) -> Dataset[Path]:
-    """Reads a folder or a table. Of data that comes in parts, images in no part are left out with a note."""
+    """Read a folder or a table. If the data has a split, images outside it are left out with a note."""
     found = read_paths([source], people=people, ignore=[source / SPLITS_FILE])
     samples = checked_rows(found.samples)
     if splits := {sample.split for sample in samples} - {None}:
@@ -36,18 +36,18 @@ def read_data(source: Path, *, people: bool = False) -> Dataset[Path]:
 
 
 def read_classes(source: Path, group_pattern: re.Pattern[str] | None = None) -> list[Example]:
-    """Gives every image that has a label, from its folder or a table."""
+    """Return every image that has a label, from its folder or a table."""
     return [_example(sample, group_pattern) for sample in _labelled(source)]
 
 
 def given_parts(source: Path, group_pattern: re.Pattern[str] | None, splits: Path | None) -> Parts | None:
-    """Gives the split that comes with the data: `train`, `val` and `test` folders, a column, or a table of groups."""
+    """Return the data's own split, if any: `train`, `val` and `test` folders, a column, or a table of groups."""
     samples, parts = [sample for sample in read_data(source).samples if sample.label], dict[Part, list[Example]]()
     for sample in samples:
         if sample.split:
             parts.setdefault(_part(sample.split), []).append(_example(sample, group_pattern))
     if parts:
-        refuse_overlap(parts)
+        check_no_overlap(parts)
         return _spelled_as_in_training(parts)
     if splits is None and not (source / SPLITS_FILE).exists():
         return None
@@ -56,10 +56,10 @@ def given_parts(source: Path, group_pattern: re.Pattern[str] | None, splits: Pat
     return _split_by_table(read_classes(source, group_pattern), splits or source / SPLITS_FILE)
 
 
-def passed_over(source: Path) -> list[str]:
-    """Gives notes on what lies in the data's folder and is not used."""
+def unused_notes(source: Path) -> list[str]:
+    """Return notes on the files and folders in the data that are not used."""
     found = read_data(source)
-    # Exported cells come with an archive of their fields, which is read apart.
+    # Exported cells come with an archive of their fields, which the malaria task reads.
     loose = [sample for sample in found.samples if not sample.label and sample.path.suffix != ".zip"]
     notes = found.notes + _left_out(loose, "have no label")
     if found.tables or not source.is_dir():

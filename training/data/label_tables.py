@@ -1,4 +1,4 @@
-"""What training asks of a table that lists images, beyond what a gallery does."""
+"""The checks that training makes of a table of images, beyond those of a gallery."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,18 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from curvelens.models.errors import DataError
-from curvelens.serving.datasets.columns import TABLE_SUFFIXES
 from curvelens.serving.datasets.file_names import Split, split_named
 from curvelens.serving.datasets.reading import read_paths
 from curvelens.serving.datasets.samples import Sample
 from curvelens.serving.datasets.spreadsheets import Row
 from curvelens.serving.galleries.fields import label_key
 
-__all__ = ["TABLE_SUFFIXES", "checked_rows", "listed_images", "split_of"]
-
 
 def listed_images(source: Path) -> list[Sample[Path]] | None:
-    """Gives every image of data that comes with a table of images, and None for any other data."""
+    """Return all the images if the data comes with a table of images, and otherwise None."""
     with suppress(DataError):
         if (found := read_paths([source], people=True)).tables:
             return found.samples
@@ -32,7 +29,7 @@ def split_of(row: Row) -> Split:
 
 
 def checked_rows(samples: Sequence[Sample[Path]]) -> list[Sample[Path]]:
-    """Refuses a row with no label or part. Typed labels that differ in letter case are one, unless single letters."""
+    """Reject rows with no label or split. Merge labels that differ only in case, unless they are single letters."""
 
     def key(label: str) -> str:
         return label if len(label) == 1 else label_key(label)

@@ -1,4 +1,4 @@
-"""The state of a run, in one file that a kill cannot tear."""
+"""Saves and loads the state of a run as one file, which is written atomically."""
 
 import pickle
 from pathlib import Path

@@ -16,7 +16,7 @@ from curvelens.training.tasks.registry import TASKS, load_task
 
 logger = logging.getLogger(__name__)
 
-MOST_FOR_A_FROZEN_BACKBONE = 2000
+MOST_FOR_A_FROZEN_BACKBONE = 2000  # Images. With more, the backbone is fine-tuned. A judgement.
 
 
 def task_for(recipe: Recipe, context: RunContext) -> Task[Any]:

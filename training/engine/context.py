@@ -1,4 +1,4 @@
-"""What a run draws on: the data folder's cache, its runs and its models."""
+"""The run context: the settings, the cache of decoded images and features, and access to other models."""
 
 from dataclasses import dataclass
 
@@ -27,17 +27,14 @@ class RunContext:
         return self.cache.device.type == "cuda"
 
     def bundle(self, name: str) -> Bundle:
-        """A known name wins over a folder."""
+        """Open a bundle by a model's name or by its folder."""
         return Catalogue(self.settings.folder("models")).find(name)
 
     def parent(self, recipe: Recipe) -> Bundle | None:
         """Open the bundle that the recipe warm-starts from, if it names one."""
         return self.bundle(recipe.start_from) if recipe.start_from else None
 
-    def model(self, name: str) -> Model:
-        return self.load(self.bundle(name))
-
     def load(self, bundle: Bundle) -> Model:
-        """On the CPU if training is. A GPU for torch does not mean that ONNX Runtime has its own GPU build."""
+        """Load a bundle for inference. Even on a GPU it may use the CPU, if ONNX Runtime has no GPU build."""
         backbones = Backbones(self.settings.folder("assembled"), self.settings.backbones)
         return Model(bundle, "auto" if self.on_gpu else "cpu", backbones)

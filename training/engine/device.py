@@ -1,4 +1,4 @@
-"""Setting torch up for the hardware at hand, and for the other processes that `torchrun` has started."""
+"""Chooses torch's device and precision, and sets up its threads and memory allocator."""
 
 import ctypes
 import logging
@@ -11,7 +11,7 @@ from curvelens.models.errors import DeviceError
 from curvelens.models.hardware import Device, available_cores
 from curvelens.training.engine.distributed import init_process_group
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # mallopt's parameters, from glibc's malloc.h.
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def prepare_device(device: Device) -> torch.device:
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(available_cores())
     if platform.libc_ver()[0] == "glibc":
-        # glibc hands large freed blocks back to the kernel, so that each step would page its activations in afresh.
+        # By default glibc returns large freed blocks to the OS, and every step page-faults its activations back in.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**30)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
@@ -30,7 +30,7 @@ def prepare_device(device: Device) -> torch.device:
 
 
 def _working_gpu(device: Device) -> torch.device | None:
-    """CUDA can start and still run nothing: on a card that torch was not built for, a full one, or without cuDNN."""
+    """Return a GPU that passed a test convolution: CUDA can start on a full or unsupported card, and fail later."""
     if device == "cpu":
         return None
     if not torch.cuda.is_available():
@@ -42,7 +42,7 @@ def _working_gpu(device: Device) -> torch.device | None:
         torch.cuda.set_device(gpu)
         images = torch.ones(2, 3, 8, 8, device=gpu)
         features = torch.conv2d(images, images).flatten(1)
-        (features @ features).sum().item()  # Kernels fail late, when their result is read.
+        (features @ features).sum().item()  # CUDA is asynchronous: errors surface when a result is read.
     except Exception as error:  # A driver's failures have no common type.
         fault = f"The GPU cannot run torch ({str(error).strip().partition('\n')[0]})"
         # Processes that chose different devices would wait for each other for ever.
@@ -54,7 +54,7 @@ def _working_gpu(device: Device) -> torch.device | None:
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
-    """Only where the hardware has it: emulated, it is slower than float32."""
+    """Return the 16-bit type that the hardware supports natively, if any. Emulation is slower than float32."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else None
@@ -66,5 +66,5 @@ def autocast(device: torch.device) -> torch.autocast:
 
 
 def in_float32(device: torch.device) -> torch.autocast:
-    """For geometry."""
+    """Turn autocast off, for geometry and losses, which need float32."""
     return torch.autocast(device.type, enabled=False)

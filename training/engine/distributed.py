@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import distributed
 
-_LONGEST_WAIT = timedelta(hours=6)  # The others wait while one reads the data or validates.
+_LONGEST_WAIT = timedelta(hours=6)  # Generous, since all ranks wait while one decodes the data or validates.
 
 
 class World(NamedTuple):
-    """The first process alone validates and writes."""
+    """This process's rank, and the number of processes. Only rank 0 validates and writes files."""
 
     rank: int
     size: int
@@ -34,7 +34,7 @@ def broadcast[Shared](value: Shared) -> Shared:
 
 
 def destroy_process_group() -> bool:
-    """Once training is done. Says whether this is the process that goes on to export."""
+    """Leave the process group after training. Return whether this is rank 0, which goes on to export."""
     first = world().rank == 0
     if distributed.is_initialized():
         distributed.barrier()

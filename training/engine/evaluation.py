@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from curvelens.models.bundle.manifest import Metric
 from curvelens.models.errors import DataError, InputError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.inference.results import Classification, Embedding, Embeddings, ModelInfo
-from curvelens.serving.malaria.results import Diagnosis, SmearOptions
+from curvelens.serving.contract import Inference
+from curvelens.serving.inference.results import Embedding, ModelInfo
 from curvelens.serving.results import Failure
 from curvelens.training.data.examples import Part
 from curvelens.training.tasks.registry import evaluators
@@ -35,15 +35,6 @@ class Evaluation(BaseModel):
     notes: list[str] = Field([], exclude=True, description="Warnings on how the data was read.")
 
 
-class Backend(Protocol):
-    """The calls that evaluation makes to a service, in this process or on a server."""
-
-    def embed(self, model: str, images: list[ImageSource], /) -> Embeddings: ...
-    def embed_attributes(self, model: str, rows: list[dict[str, float]], /) -> Embeddings: ...
-    def classify(self, model: str, images: list[ImageSource], /) -> list[Classification | Failure]: ...
-    def diagnose(self, images: list[ImageSource], options: SmearOptions, /) -> Diagnosis: ...
-
-
 class Runner(Protocol):
     """Applies `work` to the images in chunks, and shows the progress."""
 
@@ -56,7 +47,7 @@ class Runner(Protocol):
 class EvaluationRequest:
     """A served model, the data to score it on, and the options of `curvelens evaluate`."""
 
-    backend: Backend
+    backend: Inference
     run: Runner
     name: str
     model: ModelInfo
@@ -75,7 +66,7 @@ class EvaluationRequest:
 
 
 class Evaluator(NamedTuple):
-    """A task's way to measure a served model. Only one that `ranks` takes `--rerank` and `--picture`."""
+    """A task's way to measure a served model. `ranks` says that it accepts `--rerank` and `--picture`."""
 
     applies: Callable[[EvaluationRequest], bool]
     evaluate: Callable[[EvaluationRequest], Evaluation]
@@ -91,7 +82,7 @@ def evaluate_model(request: EvaluationRequest) -> Evaluation:
 
 
 class EmbeddedFiles(NamedTuple):
-    """`indices` are those of the readable files."""
+    """The embeddings of the readable files, their positions in the input, and the failures of the others."""
 
     embeddings: NDArray[np.float32]
     indices: list[int]
@@ -102,11 +93,11 @@ def embed_files(paths: Sequence[Path], embed: Embed) -> EmbeddedFiles:
     vectors, indices, unread = [], [], []
     for start in range(0, len(paths), _IMAGES_AT_ONCE):
         results = embed([ImageSource.from_path(path) for path in paths[start : start + _IMAGES_AT_ONCE]])
-        for place, result in enumerate(results, start):
+        for index, result in enumerate(results, start):
             if isinstance(result, Failure):
                 unread.append(result)
             else:
-                indices.append(place)
+                indices.append(index)
                 vectors.append(np.array(result.embedding, np.float32))
     if not indices:
         raise DataError("None of the images could be read.")

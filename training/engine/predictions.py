@@ -1,4 +1,4 @@
-"""What a trained model makes of the images that it did not learn from."""
+"""Batched inference with a torch model, and its predictions on held-out images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from curvelens.models.geometry.kernels import Kernel
-from curvelens.training.data.disk_array import Inputs, in_batches
+from curvelens.training.data.disk_array import Inputs, in_batches, stride
 from curvelens.training.engine.device import autocast
 
-_IMAGES, _FEATURES = 64, 2048
-
-MOST_HELD_OUT = 2000
+_IMAGE_BATCH, _FEATURE_BATCH = 64, 2048
+MOST_HELD_OUT = 2000  # Bounds the report's cost, which is quadratic.
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """`truth` and `answers` are indices in `names`. With a `kernel`, `points` are its own."""
+    """Predictions for the report. `truth` and `answers` index `names`, and `points` are in `kernel`'s space."""
 
     names: Sequence[str]
     paths: Sequence[Path]
@@ -35,8 +34,8 @@ class Predictions:
     def by_nearest(
         cls, labels: Sequence[str], paths: Sequence[Path], points: NDArray[np.float32], kernel: Kernel
     ) -> Predictions:
-        """For a model with no labels of its own. `labels` has one for each image."""
-        kept = slice(None, None, -(-len(points) // MOST_HELD_OUT))
+        """Predict by leave-one-out nearest neighbour, for a model that has no classification head."""
+        kept = stride(len(points), MOST_HELD_OUT)
         names, truth = np.unique(labels[kept], return_inverse=True)
         logits = kernel.logits(points[kept], points[kept])
         np.fill_diagonal(logits, -np.inf)
@@ -45,9 +44,11 @@ class Predictions:
 
 
 @torch.no_grad()
-def predict(model: nn.Module, work: Callable[[Tensor], Tensor], inputs: Inputs) -> NDArray[np.float32]:
-    """`work` runs where `model` lies."""
+def predict(model: nn.Module, forward: Callable[[Tensor], Tensor], inputs: Inputs) -> NDArray[np.float32]:
+    """Apply `forward` to the inputs in batches, on the device that holds `model`."""
     device = next(model.parameters()).device
-    batches = in_batches(inputs, _IMAGES if inputs.dtype == np.uint8 else _FEATURES)
+    batches = in_batches(inputs, _IMAGE_BATCH if inputs.dtype == np.uint8 else _FEATURE_BATCH)
     with autocast(device):
-        return np.concatenate([work(torch.tensor(each, device=device)).float().numpy(force=True) for each in batches])
+        return np.concatenate(
+            [forward(torch.tensor(each, device=device)).float().numpy(force=True) for each in batches]
+        )

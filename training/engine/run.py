@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,8 +11,9 @@ from curvelens.models.bundle.folder import Bundle, check_free, staged
 from curvelens.models.errors import DataError, NotFoundError
 from curvelens.models.files import atomic_write
 from curvelens.models.images.sources import find_images
+from curvelens.serving.datasets.columns import TABLE_SUFFIXES
 from curvelens.training.data.cache import fingerprint
-from curvelens.training.data.label_tables import TABLE_SUFFIXES, listed_images
+from curvelens.training.data.label_tables import listed_images
 from curvelens.training.engine import checkpoint
 from curvelens.training.engine.configuration import configured, task_for
 from curvelens.training.engine.context import RunContext
@@ -37,12 +38,12 @@ class Run:
 
     @classmethod
     def plan(cls, recipe: Recipe, data: Path, context: RunContext) -> Run:
-        """The same recipe on the same data always gets the same folder, and so resumes."""
+        """Configure a run. Its folder is named by a hash of the recipe and the data, so a repeated command resumes."""
         if not data.exists():
             raise NotFoundError(f"There is no file or folder {data}.")
         recipe = configured(recipe, data := data.resolve(), context)
         splits = getattr(recipe.data, "splits", None)
-        files = context.cache.memoise(("files", data, splits), lambda: fingerprint(_files(data, splits)))
+        files = context.cache.memoise(("files", data, splits), lambda: fingerprint(_data_files(data, splits)))
         models = [context.bundle(name).hash for name in recipe.source_models]
         name = f"{recipe.task}-{fingerprint([], files, models, recipe.model_dump_json(exclude={'card'}))}"
         (folder := context.settings.folder("runs") / name).mkdir(exist_ok=True)
@@ -53,7 +54,7 @@ class Run:
 
     @classmethod
     def open(cls, path: Path, context: RunContext) -> Run:
-        """From a run's folder or a checkpoint in it."""
+        """Reopen a run from its folder, or from a checkpoint in that folder."""
         folder = path.parent if path.is_file() else path
         try:
             plan = json.loads((folder / _PLAN).read_bytes())
@@ -67,23 +68,15 @@ class Run:
         return task_for(self.recipe, self.context).build(self.recipe, self.data, self.context)
 
     def train(self) -> None:
-        """A second command for the same run waits for the first, and then finds the work done."""
-        cache, seed, warm = self.context.cache, self.recipe.seed, self.recipe.start_from is not None
+        """Train every phase. A second process on the same run waits for the lock, and then has nothing to do."""
+        cache, warm = self.context.cache, self.recipe.start_from is not None
+        train = partial(fit, seed=self.recipe.seed, device=cache.device, report=cache.report, warm=warm)
         with FileLock(self.folder / f"{world().rank}.lock"):
             for phase in self.pipeline.phases:
-                path = self._checkpoint(phase)
-                fit(
-                    phase.trainable,
-                    phase.schedule,
-                    path,
-                    seed=seed,
-                    device=cache.device,
-                    report=cache.report,
-                    warm=warm,
-                )
+                train(phase.trainable, phase.schedule, self._checkpoint(phase))
 
     def load_best(self) -> dict[str, Curve]:
-        """Put back the weights that each phase kept. Gives the figures of each epoch of the validated stages."""
+        """Load each phase's best weights, and return the per-epoch metrics of the validated phases."""
         curves = {}
         for phase in self.pipeline.phases:
             saved = checkpoint.load(self._checkpoint(phase))
@@ -110,8 +103,8 @@ class Run:
         return self.folder / f"{phase.name}.pt"
 
 
-def _files(data: Path, splits: Path | None) -> list[Path]:
-    """All that a result may depend on."""
+def _data_files(data: Path, splits: Path | None) -> list[Path]:
+    """List every image, table and archive that the result may depend on."""
     images = [each.path for each in listed] if (listed := listed_images(data)) else list(find_images([data]))
     above = {folder for parent in {path.parent for path in images} for folder in (parent, *parent.parents)}
     folders = {data, *(each for each in above if each.is_relative_to(data)), *([data / splits] if splits else [])}

@@ -1,13 +1,8 @@
-"""What every recipe has."""
+"""The base class of all recipes, and the sections that they share."""
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from curvelens.models.bundle.manifest import Card
 from curvelens.models.validation import Strict
@@ -18,7 +13,7 @@ _HEAD_KEYS = {"head", "space", "scale", "margin", "queue_size", "dropout", "froz
 
 
 class DataSettings(Strict):
-    """With a `seed` of its own, the data is divided alike whatever the recipe's seed."""
+    """The base of `[data]` sections. Its `seed` fixes the split, whatever the recipe's own seed is."""
 
     seed: NonNegativeInt | None = None
 
@@ -42,7 +37,7 @@ class Schedule(Strict):
 
 
 class Recipe(Strict):
-    """With `adapt`, what is left out is chosen from the data. `start_from` is a model's name or a bundle's folder."""
+    """The settings of a run. `adapt` turns automatic configuration on, and `start_from` names a warm start."""
 
     seed: NonNegativeInt = 0
     adapt: bool = False

@@ -1,4 +1,4 @@
-"""One step of learning: the rate, the loss in mixed precision, and the gradients of every process."""
+"""One optimiser step, with its learning-rate schedule, mixed precision and gradient averaging across processes."""
 
 import math
 from collections import defaultdict
@@ -17,7 +17,7 @@ Loss = Callable[[Sequence[Tensor], float], Tensor]
 
 
 class _Objective(nn.Module):
-    """The loss as a module's forward pass, which is what `DistributedDataParallel` watches."""
+    """Wraps the loss as a forward pass, because `DistributedDataParallel` only tracks calls to `forward`."""
 
     def __init__(self, model: nn.Module, loss: Loss) -> None:
         super().__init__()
@@ -55,6 +55,7 @@ class TrainStep:
 
 
 def learning_rate(schedule: Schedule, progress: float) -> float:
+    """Return the rate at a fraction `progress` of the run: linear warm-up, with step or cosine decay."""
     warmup = min(1.0, progress / schedule.warmup_share) if schedule.warmup_share else 1.0
     if schedule.drops:
         return schedule.learning_rate * warmup * schedule.drop ** sum(progress >= each for each in schedule.drops)
@@ -62,11 +63,11 @@ def learning_rate(schedule: Schedule, progress: float) -> float:
 
 
 def _optimiser(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    alike: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
+    by_group: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
     for name, weight in model.named_parameters():
         rate = schedule.backbone_rate if name.startswith("backbone.") else 1.0
-        alike[rate, schedule.weight_decay if weight.ndim > 1 else 0.0].append(weight)
-    groups = [{"params": weights, "rate": rate, "weight_decay": decay} for (rate, decay), weights in alike.items()]
+        by_group[rate, schedule.weight_decay if weight.ndim > 1 else 0.0].append(weight)
+    groups = [{"params": weights, "rate": rate, "weight_decay": decay} for (rate, decay), weights in by_group.items()]
     if schedule.optimiser == "sgd":
         return torch.optim.SGD(groups, momentum=schedule.momentum, foreach=True)
     return torch.optim.AdamW(groups, fused=True)

@@ -1,4 +1,4 @@
-"""Starting from a bundle: its architecture, its weights and its card."""
+"""Warm starts: restores a parent bundle's weights, and carries its model card over."""
 
 from collections.abc import Sequence
 
@@ -11,23 +11,23 @@ from curvelens.models.bundle.manifest import Card, GraphFiles
 from curvelens.models.errors import BundleError, RecipeError
 from curvelens.models.nets.restoring import StoredWeights
 
-_TOLERANCE = 0.05
+_TOLERANCE = 0.05  # Relative L2 error. A judgement, with room for weights stored in half precision.
 _OWN_LIMIT = "As tuned, it "
-"""Starts the limits that hold for one bundle alone, and so are not inherited."""
+"""The prefix of those limits on a model card that apply to that bundle only, and are not inherited."""
 
 
 def inherited_card(card: Card, parent: Bundle) -> Card:
-    """The terms of the data that a parent or a teacher learned from still hold, and its summary may not."""
-    its = parent.manifest.card
+    """Return a derived model's card, which keeps the limits and training data of its parent or teacher."""
+    inherited = parent.manifest.card
     return Card(
         summary=card.summary or f"Derived from the model {parent.name}.",
-        limits=(*card.limits, *(limit for limit in its.limits if not limit.startswith(_OWN_LIMIT))),
-        training_data=(*card.training_data, *its.training_data),
+        limits=(*card.limits, *(limit for limit in inherited.limits if not limit.startswith(_OWN_LIMIT))),
+        training_data=(*card.training_data, *inherited.training_data),
     )
 
 
 def with_own_limit(card: Card, predicate: str) -> Card:
-    """`predicate` ends a sentence about the model. It comes first among the limits."""
+    """Put a limit first on the card, which will not be inherited. `predicate` completes "As tuned, it …"."""
     return card.model_copy(update={"limits": (_OWN_LIMIT + predicate, *card.limits)})
 
 

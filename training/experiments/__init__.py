@@ -1,1 +1,1 @@
-"""Fair comparisons: arms that differ in one key, tuned alike, over several seeds."""
+"""Controlled experiments: arms that differ in one recipe key, get the same tuning, and run on several seeds."""

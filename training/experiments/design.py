@@ -1,17 +1,17 @@
-"""What an experiment compares, and at which budgets."""
+"""The design of an experiment, read from TOML: its arms, data sets and budgets."""
 
-import json
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import Field, PositiveInt
 
-from curvelens.models.errors import NotFoundError, RecipeError
-from curvelens.models.validation import Strict, describe
+from curvelens.models.errors import NotFoundError
+from curvelens.models.validation import Strict
 from curvelens.serving.datasets.spreadsheets import read_text
+from curvelens.training.engine.recipe import as_recipe_errors
 
 Value = bool | int | float | str
 Settings = dict[str, Value | list[Value]]
@@ -20,7 +20,7 @@ _BUILT_IN = Path(__file__).with_name("designs")
 
 
 class DataSet(Strict):
-    """`folder` lies in the folder of public sets. It is the set's own name unless it is given."""
+    """One data set of an experiment. `folder` is within the folder of public sets, and defaults to the set's name."""
 
     folder: str | None = None
     recipe: str | None = None
@@ -33,7 +33,7 @@ class TeacherRun(Strict):
 
 
 class Budget(Strict):
-    """The arms are compared anew for each data set and each combination of the values `across`."""
+    """An experiment at one scale. The arms are compared on each data set and each combination of `across`."""
 
     about: str = ""
     recipe: str
@@ -48,7 +48,7 @@ class Budget(Strict):
 
 
 class Design(Strict):
-    """Arms are values of the one key `vary`, so they can differ in nothing else. The first is the control."""
+    """An experiment, whose arms are values of the one recipe key `vary`. The first arm is the control."""
 
     title: str
     vary: str
@@ -79,10 +79,6 @@ def combinations(values: Mapping[str, list[Value]]) -> list[Settings]:
     return [dict(zip(values, each, strict=True)) for each in product(*values.values())]
 
 
-def as_overrides(settings: Settings) -> list[str]:
-    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-
-
 def built_in_designs() -> list[str]:
     return sorted(file.stem for file in _BUILT_IN.glob("*.toml"))
 
@@ -91,9 +87,5 @@ def load_design(source: str) -> Design:
     path = _BUILT_IN / f"{source}.toml" if source in built_in_designs() else Path(source)
     if not path.is_file():
         raise NotFoundError(f"{source} is neither a file nor an experiment ({', '.join(built_in_designs())}).")
-    try:
+    with as_recipe_errors(f"The experiment {source}"):
         return Design.model_validate(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise RecipeError(f"The experiment {source} is not valid TOML: {error}.") from error
-    except ValidationError as error:
-        raise RecipeError(f"The experiment {source} has a fault. {describe(error.errors())}.") from error

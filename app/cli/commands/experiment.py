@@ -42,8 +42,8 @@ def experiment(
     from curvelens.training.experiments.grid import Grid
     from curvelens.training.experiments.summary import write_summary
 
-    for of_each_run in ("curvelens.training.engine.loop", "curvelens.models.progress"):
-        logging.getLogger(of_each_run).setLevel(logging.WARNING)
+    for per_run_logger in ("curvelens.training.engine.loop", "curvelens.models.progress"):
+        logging.getLogger(per_run_logger).setLevel(logging.WARNING)
     settings, stem = Settings.load(home=home, device=device), Path(name).stem + "-paper" * (budget == "paper")
     with output.progress() as report:
         grid = Grid(design, chosen, data or settings.folder("sets"), RunContext.open(settings, report), overrides or ())

@@ -1,4 +1,3 @@
-import json
 import logging
 import shlex
 from pathlib import Path
@@ -10,6 +9,7 @@ from curvelens.app.cli.options import DeviceName, Home, Overrides, Overwrite
 from curvelens.app.cli.output import figure_table, print_table, progress
 
 if TYPE_CHECKING:
+    from curvelens.models.bundle.catalogue import Catalogue
     from curvelens.training.engine.run import Run
 
 Out = Annotated[Path, Option(help="The bundle's folder, whose name becomes the model's.")]
@@ -31,25 +31,23 @@ def train(
     device: DeviceName = None,
 ) -> None:
     """Train a model, export it and write a report. Run again, an interrupted run resumes."""
+    from curvelens.models.bundle.catalogue import Catalogue
     from curvelens.models.bundle.folder import check_free
     from curvelens.serving.settings import Settings
 
     check_free(out, overwrite=overwrite)
     from curvelens.training.engine.context import RunContext
     from curvelens.training.engine.distributed import destroy_process_group, world
-    from curvelens.training.engine.recipe import load_recipe
+    from curvelens.training.engine.recipe import as_overrides, load_recipe
     from curvelens.training.engine.run import Run
 
-    named = {
-        "schedule.epochs": epochs,
-        "seed": seed,
-        "start_from": _whole(start_from),
-        "teacher.model": _whole(teacher),
-    }
-    changes = [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in named.items() if value is not None]
+    settings = Settings.load(home=home, device=device)
+    catalogue = Catalogue(settings.folder("models"))
+    models = {"start_from": _absolute(start_from, catalogue), "teacher.model": _absolute(teacher, catalogue)}
+    changes = as_overrides({"schedule.epochs": epochs, "seed": seed, **models})
     chosen = load_recipe(recipe, [*changes, *(overrides or ())])
     with progress() as report:
-        context = RunContext.open(Settings.load(home=home, device=device), report)
+        context = RunContext.open(settings, report)
         if world().rank:
             logging.getLogger("curvelens").setLevel(logging.ERROR)
         run = Run.plan(chosen, data, context)
@@ -73,9 +71,9 @@ def export(
     _finish(Run.open(checkpoint, RunContext.open(Settings.load(home=home, device="cpu"))), out, overwrite=overwrite)
 
 
-def _whole(model: str | None) -> str | None:
-    """A bundle's folder must be found again from wherever the run is resumed."""
-    return str(Path(model).resolve()) if model and Path(model, "manifest.json").exists() else model
+def _absolute(model: str | None, catalogue: Catalogue) -> str | None:
+    """Make a bundle's folder absolute, so that the run can be resumed or exported from any directory."""
+    return str(Path(model).resolve()) if model and catalogue.is_folder(model) else model
 
 
 def _finish(run: Run, out: Path, *, overwrite: bool) -> None:
@@ -83,8 +81,8 @@ def _finish(run: Run, out: Path, *, overwrite: bool) -> None:
 
     logger.info("Exporting and checking the model will take about a minute.")
     bundle = run.export(out, overwrite=overwrite)
-    for data, figures in bundle.manifest.figures.items():
+    for data, metrics in bundle.manifest.figures.items():
         print(f"On {data}:")
-        print_table(figure_table(figures))
+        print_table(figure_table(metrics))
     print(f"The report is {write_report(run, bundle)}.")
     print(f"Wrote {bundle.folder}. Serve it with `curvelens models add {shlex.quote(str(bundle.folder))}`.")

@@ -1,1 +1,1 @@
-"""The public data sets, from their publishers."""
+"""Downloads the public data sets from their publishers."""

@@ -1,4 +1,4 @@
-"""Where each set is published, and on which terms."""
+"""Where each public data set is published, and on which terms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _IMAGENET = (
 
 @dataclass(frozen=True)
 class Download:
-    """`md5` is the publisher's own, where it states one."""
+    """One published file, with the publisher's own checksum if it states one."""
 
     name: str
     url: str
@@ -27,13 +27,13 @@ class Download:
 
 @dataclass(frozen=True)
 class PublicSet:
-    """`arrange` turns the unpacked downloads into the layout that training reads."""
+    """A public data set. `arrange` turns the unpacked downloads into the layout that training reads."""
 
     credit: str
     terms: str
     size: str = ""
     downloads: tuple[Download, ...] = ()
-    arrange: Callable[[Path, Path], None] = field(default=partial(layouts.keep, "."))
+    arrange: Callable[[Path, Path], None] = field(default=partial(layouts.move_folder, "."))
     by_hand: str = ""
 
 
@@ -61,14 +61,14 @@ SETS = {
         "No licence comes with the files. Credit the Library, and cite the paper.",
         "350 MB",
         (Download("cell_images.zip", "https://data.lhncbc.nlm.nih.gov/public/Malaria/cell_images.zip"),),
-        partial(layouts.keep, "cell_images"),
+        partial(layouts.move_folder, "cell_images"),
     ),
     "market1501": PublicSet(
         "Zheng et al. 2015.",
         "Research only. It may not be redistributed. It shows passers-by, and so is personal data.",
         "150 MB",
         (Download("Market-1501-v15.09.15.zip", f"https://drive.usercontent.google.com/download?{_MARKET}"),),
-        partial(layouts.keep, "Market-1501-v15.09.15"),
+        partial(layouts.move_folder, "Market-1501-v15.09.15"),
     ),
     "cub": PublicSet(
         "Wah et al. 2011, Caltech.",
@@ -87,7 +87,7 @@ SETS = {
         "For research, on the terms of each set that the features were made from.",
         "0.7 GB",
         (Download("xlsa17.zip", "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip"),),
-        partial(layouts.keep, "xlsa17/data"),
+        partial(layouts.move_folder, "xlsa17/data"),
     ),
     "mnist": PublicSet(
         "LeCun, Cortes and Burges 1998, as the Common Visual Data Foundation hosts it.",

@@ -1,4 +1,4 @@
-"""Downloading a set. A broken download goes on from its last byte, and the set appears whole or not at all."""
+"""Downloads a public data set. Downloads resume by HTTP range requests, and the folder appears atomically."""
 
 import hashlib
 import shutil
@@ -17,9 +17,9 @@ _ATTEMPTS = 4
 
 
 def fetch(public: PublicSet, folder: Path, mirror: str | None, report: ProgressCallback) -> None:
-    """A `mirror` is an address or a folder that holds the publisher's files under their own names."""
+    """Download and unpack a set. `mirror` is a URL or a folder that holds the publisher's files."""
     (downloads := folder.with_name(f".{folder.name}.downloads")).mkdir(parents=True, exist_ok=True)
-    files = [_whole(each, downloads, mirror, report) for each in public.downloads]
+    files = [_verified_file(each, downloads, mirror, report) for each in public.downloads]
     with tempfile.TemporaryDirectory(dir=downloads) as scratch:
         (unpacked := Path(scratch, "unpacked")).mkdir()
         try:
@@ -36,7 +36,7 @@ def fetch(public: PublicSet, folder: Path, mirror: str | None, report: ProgressC
     shutil.rmtree(downloads)
 
 
-def _whole(download: Download, downloads: Path, mirror: str | None, report: ProgressCallback) -> Path:
+def _verified_file(download: Download, downloads: Path, mirror: str | None, report: ProgressCallback) -> Path:
     if mirror and Path(mirror).is_dir():
         file = Path(mirror, download.name)
     elif not (file := downloads / download.name).exists():
@@ -52,7 +52,7 @@ def _whole(download: Download, downloads: Path, mirror: str | None, report: Prog
 def _download(url: str, file: Path, report: ProgressCallback) -> None:
     for attempts_left in reversed(range(_ATTEMPTS)):
         try:
-            return _go_on(url, file, report)
+            return _resume_download(url, file, report)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             if not attempts_left or isinstance(error, httpx.HTTPStatusError):
                 cause = f"status {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else error
@@ -60,7 +60,7 @@ def _download(url: str, file: Path, report: ProgressCallback) -> None:
     return None
 
 
-def _go_on(url: str, file: Path, report: ProgressCallback) -> None:
+def _resume_download(url: str, file: Path, report: ProgressCallback) -> None:
     part, version = file.with_name(f"{file.name}.part"), file.with_name(f"{file.name}.version")
     headers = {"Accept-Encoding": "identity"}
     if part.exists() and (size := part.stat().st_size):

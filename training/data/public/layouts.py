@@ -1,4 +1,4 @@
-"""From a publisher's own layout to a folder per class."""
+"""Converts each publisher's format to a folder per class."""
 
 import gzip
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from PIL import Image
 
 
-def keep(inner: str, unpacked: Path, out: Path) -> None:
+def move_folder(inner: str, unpacked: Path, out: Path) -> None:
     (unpacked / inner).rename(out)
 
 
 def cifar(inner: str, names_file: str, label_bytes: int, unpacked: Path, out: Path) -> None:
-    """A record is its labels, the finest last, and then 32 × 32 bytes of each colour."""
+    """Convert CIFAR's binary records: label bytes, the finest last, and then three 32 × 32 colour planes."""
     names = (unpacked / inner / names_file).read_text(encoding="ascii").split()
     for file in sorted((unpacked / inner).glob("*.bin")):
         records = np.fromfile(file, np.uint8).reshape(-1, label_bytes + 3 * 32 * 32)

@@ -1,1 +1,1 @@
-"""From a checkpoint to a bundle."""
+"""Exports a trained net as a bundle: ONNX graphs, int8 quantisation and the manifest."""

@@ -1,4 +1,4 @@
-"""The files that every bundle has: an encoder's graphs, their reference answers, and the manifest."""
+"""Writes the files that every bundle has: the encoder's graphs, their reference outputs, and the manifest."""
 
 import logging
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.models.images.decode import Pixels, load_pixels
 from curvelens.models.losses.learned_kernel import Geometry
-from curvelens.training.data.disk_array import Inputs, evenly
+from curvelens.training.data.disk_array import Inputs, stride
 from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
 from curvelens.training.engine.settings import Recipe
@@ -27,32 +27,32 @@ ENCODER_FILES = GraphFiles(
     float_graph="encoder.onnx", int8_graph="encoder.int8.onnx", reference="encoder.reference.npz"
 )
 
-_CALIBRATION_IMAGES, _MOST_PAIRED = 512, 2000
+_CALIBRATION_IMAGES, _MOST_PAIRED = 512, 2000  # Sample sizes that bound the time of an export. Judgements.
 
 logger = logging.getLogger(__name__)
 
 
 def augmented_images(training: Trainable, seed: int) -> Pixels:
-    """Augmented, so that their activations reach as far as any that serving will meet."""
+    """Return int8 calibration images. They are augmented, to cover the activation ranges met in serving."""
     rng = np.random.default_rng(seed)
     return training.batch(rng.permutation(training.epoch_size)[:_CALIBRATION_IMAGES], rng)[0]
 
 
 def sample_images(paths: Sequence[Path], size: tuple[int, int], most: int = 128) -> Pixels:
-    return np.stack([load_pixels(path.read_bytes(), size) for path in paths[:: -(-len(paths) // most)]])
+    return np.stack([load_pixels(path.read_bytes(), size) for path in paths[stride(len(paths), most)]])
 
 
 def write_encoder(
-    model: nn.Module, outputs: Sequence[str], images: Pixels, val: Inputs, check: int8.QualityCheck, folder: Path
+    model: nn.Module, outputs: Sequence[str], calibration: Pixels, val: Inputs, check: int8.QualityCheck, folder: Path
 ) -> GraphFiles:
-    """`images` set the scales of the int8 graph, and `val` decides whether it is kept."""
-    graph, files = export_graph(model, images[0], outputs), ENCODER_FILES
+    """Write the float graph, and an int8 graph that is kept only if it passes `check` on `val`."""
+    graph, files = export_graph(model, calibration[0], outputs), ENCODER_FILES
     save_halved(graph, folder / files.float_graph)
-    plain = Session(folder / files.float_graph)
-    check_parity(model, plain, evenly(val, 32))
+    float_session = Session(folder / files.float_graph)
+    check_parity(model, float_session, val[stride(len(val), 32)])
 
-    int8.quantise(graph, images, quantised := folder / str(files.int8_graph))
-    if reason := int8.reason_to_drop(quantised, plain, val, check):
+    int8.quantise(graph, calibration, quantised := folder / str(files.int8_graph))
+    if reason := int8.reason_to_drop(quantised, float_session, val, check):
         logger.warning("The bundle has no int8 graph, because %s.", reason)
         quantised.unlink()
         files = files.model_copy(update={"int8_graph": None})
@@ -61,11 +61,13 @@ def write_encoder(
 
 
 def served_session(files: GraphFiles, folder: Path) -> Session:
+    """Open the graph that serving prefers: the int8 one, if it was kept."""
     return Session(folder / (files.int8_graph or files.float_graph))
 
 
 def write_reference(files: GraphFiles, folder: Path, size: tuple[int, int]) -> None:
-    pixels = _coloured_clouds(size)
+    """Store each graph's outputs on fixed inputs, which serving checks when it loads the bundle."""
+    pixels = _synthetic_images(size)
     arrays: dict[str, Any] = {"pixels": pixels}
     for precision, graph in (("float", files.float_graph), ("int8", files.int8_graph)):
         if graph:
@@ -74,24 +76,24 @@ def write_reference(files: GraphFiles, folder: Path, size: tuple[int, int]) -> N
 
 
 def rescale_kernel(kernel: Kernel, points: NDArray[np.float32]) -> Kernel:
-    """The ξ that a softmax learns would score even a good match near 0. No ranking depends on it.
+    """Rescale ξ by the median heuristic, so that the median pair has a logit of ±1 (a score of 1/e).
 
-    So it is set to put the logit of a typical pair at ±1, which for the distance kernels is a score of 1/e.
+    The ξ that a softmax learns would score even a good match near 0. No ranking depends on ξ.
     """
-    some = points[:: -(-len(points) // _MOST_PAIRED)]
-    return replace(kernel, xi=kernel.xi / max(float(np.median(np.abs(kernel.logits(some, some)))), 1e-6))
+    sample = points[stride(len(points), _MOST_PAIRED)]
+    return replace(kernel, xi=kernel.xi / max(float(np.median(np.abs(kernel.logits(sample, sample)))), 1e-6))
 
 
 def kernel_fields(kernel: Kernel, geometry: Geometry) -> dict[str, Any]:
-    """What the manifest says of it."""
+    """Return the manifest's fields that describe the kernel."""
     parameters = KernelParameters(**asdict(kernel))
     return {"space": kernel.space, "kernel": geometry.kernel, "kernel_parameters": parameters, "metric": kernel.metric}
 
 
-def finish_bundle(folder: Path, recipe: Recipe, **described: Any) -> None:
+def finish_bundle(folder: Path, recipe: Recipe, **fields: Any) -> None:
     """Write the manifest, once every other file is there."""
     settings = recipe.model_dump(mode="json", exclude={"card": True, "data": {"splits"}}, exclude_none=True)
-    # A folder's path says more of the machine than of the model.
+    # Keep only a folder's name, so that no local path is published with the bundle.
     for section, key in ((settings, "start_from"), (settings.get("teacher", {}), "model")):
         if key in section:
             section[key] = Path(section[key]).name
@@ -100,12 +102,12 @@ def finish_bundle(folder: Path, recipe: Recipe, **described: Any) -> None:
         card=recipe.card,
         recipe=settings,
         files={path.name: file_hash(path) for path in sorted(folder.iterdir()) if path.name != MANIFEST},
-        **described,
+        **fields,
     )
     write_manifest(folder, manifest)
 
 
-def _coloured_clouds(size: tuple[int, int]) -> Pixels:
-    """Drawn, so that no training image leaves with the bundle."""
+def _synthetic_images(size: tuple[int, int]) -> Pixels:
+    """Return smooth random images for the reference outputs, so that a bundle holds no training image."""
     coarse = np.random.default_rng(0).integers(60, 256, (2, 6, 6, 3), dtype=np.uint8)
     return np.stack([cv2.resize(image, size[::-1]) for image in coarse]).astype(np.uint8)

@@ -1,4 +1,4 @@
-"""Exporting a head over a published transformer, without the weights that are still as published."""
+"""Exports a net on a pretrained transformer without its unchanged weights, which serving gets from the hub."""
 
 import logging
 import tempfile
@@ -20,27 +20,27 @@ from curvelens.models.nets.extractor import Extractor
 from curvelens.models.nets.vit import IntermediateVit
 from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.bundle import ENCODER_FILES, write_reference
-from curvelens.training.engine.export.graph import check_parity, export_graph, run_all, save_halved
+from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
 
 _WEIGHTS, _TRANSFORMER = "model.safetensors", "backbone.backbone.vit"
 
 logger = logging.getLogger(__name__)
 
 
-class _Lent(nn.Module):
-    """The net with its backbone's weights as further inputs, so that nothing made from them enters the graph."""
+class _WeightsAsInputs(nn.Module):
+    """Takes the backbone's weights as graph inputs, so that constant folding cannot copy them into the graph."""
 
     def __init__(self, encoder: nn.Module, names: list[str]) -> None:
         super().__init__()
         self.encoder, self._names = encoder, names
 
     def forward(self, pixels: Tensor, weights: list[Tensor]) -> Any:
-        lent = {f"{_TRANSFORMER}.{name}": weight for name, weight in zip(self._names, weights, strict=True)}
-        return torch.func.functional_call(self.encoder, lent, (pixels,))
+        given = {f"{_TRANSFORMER}.{name}": weight for name, weight in zip(self._names, weights, strict=True)}
+        return torch.func.functional_call(self.encoder, given, (pixels,))
 
 
 class ExternalWeights(NamedTuple):
-    """`weights` are those of a net that are still exactly as in the hub's `file`."""
+    """A net's `weights` that are still identical to those in the hub's `file`."""
 
     backbone: Backbone
     file: Path
@@ -48,18 +48,18 @@ class ExternalWeights(NamedTuple):
 
 
 def find_external_weights(extractor: Extractor, *, pretrained: bool) -> ExternalWeights | None:
-    tapped = extractor.backbone
-    published = tapped.pretrained_cfg if pretrained and isinstance(tapped, IntermediateVit) else {}
+    wrapper = extractor.backbone
+    published = wrapper.pretrained_cfg if pretrained and isinstance(wrapper, IntermediateVit) else {}
     # A file of another name is in another library's layout, which timm converts as it loads.
     if not (repository := published.get("hf_hub_id")) or published.get("hf_hub_filename") not in (None, _WEIGHTS):
         return None
-    assert isinstance(tapped, IntermediateVit)
+    assert isinstance(wrapper, IntermediateVit)
     path = Path(hf_hub_download(repository, _WEIGHTS))
     with safe_open(path, "pt") as file:
-        names, own = set(file.keys()), tapped.vit.state_dict().items()
-        same = {name: each.clone() for name, each in own if name in names and file.get_tensor(name).equal(each)}
+        names, own = set(file.keys()), wrapper.vit.state_dict().items()
+        unchanged = {name: each.clone() for name, each in own if name in names and file.get_tensor(name).equal(each)}
     backbone = Backbone(repository=repository, file=_WEIGHTS, size=path.stat().st_size, sha256=file_hash(path))
-    return ExternalWeights(backbone, path, same) if same else None
+    return ExternalWeights(backbone, path, unchanged) if unchanged else None
 
 
 def write_with_external_weights(
@@ -71,15 +71,15 @@ def write_with_external_weights(
     folder: Path,
 ) -> GraphFiles:
     inputs = {BORROWED + name: weight for name, weight in external.weights.items()}
-    graph = export_graph(_Lent(net, list(external.weights)), val[0], outputs, further_inputs=inputs)
+    graph = export_graph(_WeightsAsInputs(net, list(external.weights)), val[0], outputs, further_inputs=inputs)
     save_halved(graph, folder / (files := ENCODER_FILES).float_graph)
     with tempfile.TemporaryDirectory() as name:
-        assemble(folder / files.float_graph, external.file, files, whole := Path(name))
-        plain, quick = Session(whole / files.float_graph), Session(whole / str(files.int8_graph))
-        check_parity(net, plain, val[:5])
-        if reason := check(run_all(quick, val), run_all(plain, val)) or int8.reason_if_slow(quick, plain, val[:2]):
+        assemble(folder / files.float_graph, external.file, files, assembled := Path(name))
+        float_session, int8_session = Session(assembled / files.float_graph), Session(assembled / str(files.int8_graph))
+        check_parity(net, float_session, val[:5])
+        if reason := int8.reason_if_worse(int8_session, float_session, val, check, timed=2):
             logger.warning("The bundle has no int8 graph, because %s.", reason)
             files = files.model_copy(update={"int8_graph": None})
-        write_reference(files, whole, (val.shape[1], val.shape[2]))
-        (folder / files.reference).write_bytes((whole / files.reference).read_bytes())
+        write_reference(files, assembled, (val.shape[1], val.shape[2]))
+        (folder / files.reference).write_bytes((assembled / files.reference).read_bytes())
     return files

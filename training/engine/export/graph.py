@@ -1,4 +1,4 @@
-"""From a torch module to one ONNX file, and the check that the two agree."""
+"""Exports a torch module to ONNX, and checks that the graph gives the same outputs."""
 
 import logging
 import warnings
@@ -18,8 +18,7 @@ from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.models.errors import ExportError
 from curvelens.training.data.disk_array import Inputs, in_batches
 
-_TOLERANCE = 0.02
-"""Storing the weights in half precision moves an output by about a tenth of this."""
+_TOLERANCE = 0.02  # About ten times the error that storing the weights in half precision causes.
 _SMALLEST_HALVED = 1024
 
 
@@ -32,9 +31,9 @@ def export_graph(
     input_name: str = "pixels",
     further_inputs: Mapping[str, Tensor] | None = None,
 ) -> onnx.ModelProto:
-    """`example` is one image. With `any_size`, the graph takes every height and width that is a multiple of 16.
+    """Export with a dynamic batch size. `example` is one input, and the module gets `further_inputs` as a list.
 
-    The module gets `further_inputs` as one list.
+    With `any_size`, the graph takes every height and width that is a multiple of 16.
     """
     further = [list(further_inputs.values())] if further_inputs else []
     shape = {0: torch.export.Dim("batch")}
@@ -42,7 +41,7 @@ def export_graph(
         shape |= {1: 16 * torch.export.Dim("rows", min=2), 2: 16 * torch.export.Dim("columns", min=2)}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        # A batch of one would be frozen into the graph.
+        # Trace with two inputs, because the exporter treats a dimension of size 1 as constant.
         program = torch.onnx.export(
             module.eval(),
             (torch.tensor(np.stack([example, example])), *further),
@@ -60,7 +59,7 @@ def export_graph(
 
 
 def save_halved(model: onnx.ModelProto, path: Path) -> None:
-    """Store large weights in half precision. ONNX Runtime widens them once, at load."""
+    """Save the graph with its large weights in float16. ONNX Runtime casts them back once, at load."""
     halved = onnx.ModelProto()
     halved.CopyFrom(model)
     for tensor in halved.graph.initializer:

@@ -1,4 +1,4 @@
-"""Static int8, and the gate that it must pass to be kept."""
+"""Static int8 quantisation, and the checks of accuracy and speed that a quantised graph must pass to be kept."""
 
 import tempfile
 import timeit
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from curvelens.models.bundle.precision import outside_the_backbone
 from curvelens.models.bundle.runtime import Outputs, Session
@@ -18,10 +17,9 @@ from curvelens.training.data.disk_array import Inputs
 from curvelens.training.engine.export.graph import run_all
 
 QualityCheck = Callable[[Outputs, Outputs], str | None]
-"""Given what the int8 graph and the float graph answer, says what the first gets wrong."""
+"""Takes the outputs of the int8 graph and of the float graph, and returns a reason to drop the first, or None."""
 
-_LEAST_SPEED_UP = 1.1
-_LEAST_COSINE = 0.98
+_MIN_SPEED_UP, _MIN_COSINE = 1.1, 0.98  # Of the int8 graph against the float graph. Judgements.
 
 
 def quantise(model: onnx.ModelProto, calibration: Pixels, path: Path) -> None:
@@ -57,17 +55,19 @@ def reason_to_drop(int8: Path, plain: Session, images: Inputs, check: QualityChe
         operators = Counter(node.op_type for node in onnx.load(Path(scratch, "optimised.onnx")).graph.node)
     if not operators["QLinearConv"] or operators["Conv"] or operators["FusedConv"]:
         return "its convolutions did not all fuse"
-
-    return check(run_all(session, images), run_all(plain, images)) or reason_if_slow(session, plain, images[:16])
-
-
-def reason_if_slow(quick: Session, plain: Session, images: Pixels) -> str | None:
-    batch = np.ascontiguousarray(images)
-    return "it is no faster" if _seconds(plain, batch) < _LEAST_SPEED_UP * _seconds(quick, batch) else None
+    return reason_if_worse(session, plain, images, check, timed=16)
 
 
-def reason_if_turned(quick: NDArray[np.float32], exact: NDArray[np.float32]) -> str | None:
-    if (cosine := np.mean(np.sum(unit(quick) * unit(exact), axis=1))) < _LEAST_COSINE:
+def reason_if_worse(quantised: Session, plain: Session, images: Inputs, check: QualityCheck, timed: int) -> str | None:
+    """Check the int8 graph's outputs on all the images, and then its speed on the first `timed` of them."""
+    if reason := check(run_all(quantised, images), run_all(plain, images)):
+        return reason
+    batch = np.ascontiguousarray(images[:timed])
+    return "it is no faster" if _seconds(plain, batch) < _MIN_SPEED_UP * _seconds(quantised, batch) else None
+
+
+def check_cosine(quantised: Outputs, plain: Outputs) -> str | None:
+    if (cosine := np.mean(np.sum(unit(quantised["embedding"]) * unit(plain["embedding"]), axis=1))) < _MIN_COSINE:
         return f"its embeddings have a mean cosine of only {cosine:.3f} with the float graph's"
     return None
 

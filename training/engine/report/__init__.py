@@ -1,1 +1,1 @@
-"""The page that a run ends in."""
+"""The HTML report that is written after training."""

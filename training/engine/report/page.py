@@ -1,4 +1,4 @@
-"""A run's report, as one HTML file that needs nothing else."""
+"""Writes a run's report as one self-contained HTML file."""
 
 import warnings
 from importlib import resources
@@ -32,7 +32,7 @@ class Mistake(NamedTuple):
 
 
 def write_report(run: Run, bundle: Bundle) -> Path:
-    """Beside the bundle, and not in it: it shows some of the user's images."""
+    """Write the report next to the bundle. It shows some of the user's images, so it stays out of the bundle."""
     curves, held_out = run.load_best(), run.pipeline.held_out()
     shown, matrix = _confusion(held_out)
     with warnings.catch_warnings(action="ignore"):  # A class's name may have letters that the charts' font lacks.
@@ -40,9 +40,9 @@ def write_report(run: Run, bundle: Bundle) -> Path:
             name=bundle.name,
             manifest=bundle.manifest,
             notes=run.pipeline.notes,
-            curves={stage: charts.data_url(charts.curves(epochs)) for stage, epochs in curves.items()},
+            curves={phase: charts.data_url(charts.curves(epochs)) for phase, epochs in curves.items()},
             held_out=held_out,
-            classes=[held_out.names[place] for place in shown],
+            classes=[held_out.names[index] for index in shown],
             matrix=matrix,
             wrong=int(np.sum(held_out.answers != held_out.truth)),
             mistakes=_worst_mistakes(held_out),
@@ -54,7 +54,7 @@ def write_report(run: Run, bundle: Bundle) -> Path:
 
 
 def _confusion(held_out: Predictions) -> tuple[list[int], list[list[int]]]:
-    """Of many classes, those with the most mistakes. The last column is for all the others."""
+    """Return the classes with the most errors, and their confusion matrix, whose last column sums the rest."""
     truth, answers, count = held_out.truth, held_out.answers, len(held_out.names)
     wrong = answers != truth
     involved = np.bincount(np.r_[truth[wrong], answers[wrong]], minlength=count)
@@ -64,13 +64,13 @@ def _confusion(held_out: Predictions) -> tuple[list[int], list[list[int]]]:
 
 
 def _worst_mistakes(held_out: Predictions) -> list[Mistake]:
-    """The surest first."""
+    """Return the misclassified images, the most confident first."""
 
-    def mistake(place: int) -> Mistake:
-        image = decode(held_out.paths[place].read_bytes(), shorter_side=_THUMBNAIL).image
+    def mistake(index: int) -> Mistake:
+        image = decode(held_out.paths[index].read_bytes(), shorter_side=_THUMBNAIL).image
         image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-        truth, answer = (held_out.names[each[place]] for each in (held_out.truth, held_out.answers))
-        return Mistake(data_url(image), readable(Path(held_out.paths[place].name)), truth, answer)
+        truth, answer = (held_out.names[each[index]] for each in (held_out.truth, held_out.answers))
+        return Mistake(data_url(image), readable(Path(held_out.paths[index].name)), truth, answer)
 
     wrong = np.flatnonzero(held_out.answers != held_out.truth) if held_out.paths else np.array([], int)
     return list(map(mistake, wrong[np.argsort(-held_out.confidence[wrong])][:_MOST_MISTAKES]))

@@ -1,4 +1,4 @@
-"""The training and validation images that a recipe names, read and labelled."""
+"""Loads a classifier's data: audits it, splits it, and reads the training and validation images."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,11 +12,11 @@ from curvelens.training.data.audit import Audit, audit
 from curvelens.training.data.cache import Cache
 from curvelens.training.data.disk_array import DiskArray
 from curvelens.training.data.examples import Example, Parts, hold_out
-from curvelens.training.data.folders import example_group, given_parts, passed_over, read_classes, read_data
+from curvelens.training.data.folders import example_group, given_parts, read_classes, read_data, unused_notes
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
 
 Reader = Callable[[Sequence[Path]], DiskArray]
-"""Gives pixels, or a frozen backbone's features."""
+"""Returns the model's inputs for some files: their pixels, or a frozen backbone's features."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class LabelledImages:
     def of(
         cls, examples: Sequence[Example], names: Sequence[str], pool: Sequence[Path], rows: DiskArray
     ) -> LabelledImages:
-        """`rows` were made from `pool`."""
-        row_of = {pool[place]: row for row, place in enumerate(rows.indices.tolist())}
-        label_of, group_of = {name: place for place, name in enumerate(names)}, dict[str, int]()
+        """Select the examples' rows from `rows`, which were read from the files in `pool`."""
+        row_of = {pool[index]: row for row, index in enumerate(rows.indices.tolist())}
+        label_of, group_of = {name: index for index, name in enumerate(names)}, dict[str, int]()
         kept = [example for example in examples if example.path in row_of]
         return cls(
             [example.path for example in kept],
@@ -45,7 +45,7 @@ class LabelledImages:
         )
 
     def joined(self, other: LabelledImages) -> LabelledImages:
-        """Of two parts of one pool."""
+        """Concatenate two parts that were read from the same pool."""
         inputs = replace(self.inputs, indices=np.r_[self.inputs.indices, other.inputs.indices])
         groups = np.r_[self.groups, other.groups + len(self)]
         return LabelledImages(self.paths + other.paths, inputs, np.r_[self.labels, other.labels], groups)
@@ -61,7 +61,7 @@ class LabelledData:
 def audit_classes(recipe: ClassifyRecipe, root: Path, cache: Cache) -> Audit:
     data, source = recipe.data, root / recipe.data.classes
 
-    def look() -> Audit:
+    def run_audit() -> Audit:
         parts = given_parts(source, data.group_pattern, data.splits and root / data.splits)
         if parts is not None and "train" not in parts:
             raise DataError(f"{source} has no training part.")
@@ -71,13 +71,13 @@ def audit_classes(recipe: ClassifyRecipe, root: Path, cache: Cache) -> Audit:
                 for each in read_data(source).samples
             ]
             return audit({"train": examples}, cache)
-        return audit(parts or {"train": read_classes(source, data.group_pattern)}, cache, passed_over(source))
+        return audit(parts or {"train": read_classes(source, data.group_pattern)}, cache, unused_notes(source))
 
-    return cache.memoise((source, data.group_pattern, data.splits, recipe.task), look)
+    return cache.memoise((source, data.group_pattern, data.splits, recipe.task), run_audit)
 
 
 def split(recipe: ClassifyRecipe, found: Audit) -> Parts:
-    """The data's own split where it has one. What is missing is drawn by group, from the recipe's seed."""
+    """Keep the data's own split, and draw any missing part by group from the recipe's seed."""
     parts = dict(found.parts)
     seed = recipe.data.split_seed(recipe.seed)
     if set(parts) == {"train"}:

@@ -1,4 +1,4 @@
-"""Writing a classifier, and its cell finder if it has one, as a bundle."""
+"""Exports a classifier as a bundle, with probabilities that are calibrated by temperature scaling."""
 
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from scipy.special import log_softmax, softmax
 from curvelens.models.bundle.manifest import Metric
 from curvelens.models.bundle.runtime import Outputs
 from curvelens.models.losses.learned_kernel import LearnedKernelHead
+from curvelens.training.data.disk_array import stride
 from curvelens.training.engine.export.bundle import (
     augmented_images,
     finish_bundle,
@@ -23,30 +24,25 @@ from curvelens.training.engine.export.bundle import (
 )
 from curvelens.training.engine.export.external_weights import find_external_weights, write_with_external_weights
 from curvelens.training.engine.export.graph import run_all
-from curvelens.training.tasks.classify.evaluation import classification_figures
+from curvelens.training.tasks.classify.evaluation import classification_metrics
 from curvelens.training.tasks.classify.training import ClassifierTraining
 
-_MOST_ACCURACY_LOST = 0.002
-_LEAST_AGREEMENT = 0.98
-_MOST_CHECKED = 100  # Through a transformer, at a few images a second.
+_MAX_ACCURACY_LOST, _MIN_AGREEMENT = 0.002, 0.98  # Of the int8 graph against the float graph. Judgements.
+_MOST_CHECKED = 100  # Few, since a transformer embeds only a few images a second.
 
 
 def write_classifier(trial: ClassifierTraining, final: ClassifierTraining, folder: Path) -> None:
-    """`final` is `trial` itself, or its twin that has learned from the validation images too."""
+    """Write `final`, calibrated and scored on `trial`. They differ if `final` also trained on validation images."""
     calibrate_temperature(trial)
     final.net.temperature.copy_(trial.net.temperature)
-    described, val = write_graphs(final, folder), trial.classes.val
-    if final is trial and "backbone" not in described and not trial.recipe.model.frozen:
-        probabilities = run_all(served_session(described["encoder"], folder), val.inputs)["probabilities"]
+    fields, val = write_graphs(final, folder), trial.classes.val
+    if final is trial and "backbone" not in fields and not trial.recipe.model.frozen:
+        probabilities = run_all(served_session(fields["encoder"], folder), val.inputs)["probabilities"]
     else:
         probabilities = softmax(trial.logits(val.inputs) / trial.net.temperature.item(), axis=1)
     title = "validation images" if final is trial else "validation images, before they were learned from too"
-    finish_bundle(
-        folder,
-        final.recipe,
-        figures={title: validation_metrics(trial, probabilities.argmax(axis=1), probabilities)},
-        **described,
-    )
+    metrics = validation_metrics(trial, probabilities.argmax(axis=1), probabilities)
+    finish_bundle(folder, final.recipe, figures={title: metrics}, **fields)
 
 
 def calibrate_temperature(training: ClassifierTraining) -> None:
@@ -55,23 +51,23 @@ def calibrate_temperature(training: ClassifierTraining) -> None:
 
 
 def write_graphs(training: ClassifierTraining, folder: Path) -> dict[str, Any]:
-    """What the manifest says of them."""
+    """Write the encoder's graphs, and return the manifest's fields that describe them."""
     net, recipe, val = training.net.cpu().eval(), training.recipe, training.classes.val
-    described = _described_space(training) | {"labels": training.classes.names}
+    fields = _space_fields(training) | {"labels": training.classes.names}
     external = find_external_weights(net.backbone, pretrained=recipe.model.pretrained)
     if not (external or recipe.model.frozen):
         images, check = augmented_images(training, recipe.seed), partial(check_int8_accuracy, val.labels)
-        return described | {"encoder": write_encoder(net, net.output_names, images, val.inputs, check, folder)}
+        return fields | {"encoder": write_encoder(net, net.output_names, images, val.inputs, check, folder)}
     images = sample_images(val.paths, recipe.model.input_size, _MOST_CHECKED)
-    check = partial(check_int8_accuracy, val.labels[:: -(-len(val) // _MOST_CHECKED)])
+    check = partial(check_int8_accuracy, val.labels[stride(len(val), _MOST_CHECKED)])
     if external:
         files = write_with_external_weights(net, net.output_names, external, images, check, folder)
-        return described | {"encoder": files, "backbone": external.backbone}
-    scales = sample_images(training.classes.train.paths, recipe.model.input_size)
-    return described | {"encoder": write_encoder(net, net.output_names, scales, images, check, folder)}
+        return fields | {"encoder": files, "backbone": external.backbone}
+    calibration = sample_images(training.classes.train.paths, recipe.model.input_size)
+    return fields | {"encoder": write_encoder(net, net.output_names, calibration, images, check, folder)}
 
 
-def _described_space(training: ClassifierTraining) -> dict[str, Any]:
+def _space_fields(training: ClassifierTraining) -> dict[str, Any]:
     architecture, head = training.recipe.model, training.net.head
     if isinstance(head, LearnedKernelHead):
         kernel = head.space.fixed_kernel
@@ -88,27 +84,27 @@ def validation_metrics(
     training: ClassifierTraining, predicted: NDArray[np.int64], probabilities: NDArray[np.float32]
 ) -> tuple[Metric, ...]:
     val = training.classes.val
-    return classification_figures(training.classes.names, val.labels, predicted, probabilities, val.groups)
+    return classification_metrics(training.classes.names, val.labels, predicted, probabilities, val.groups)
 
 
 def check_int8_accuracy(labels: NDArray[np.int64], quantised: Outputs, plain: Outputs) -> str | None:
-    quick, exact = (each["probabilities"].argmax(axis=1) for each in (quantised, plain))
-    if (lost := np.mean(exact == labels) - np.mean(quick == labels)) > _MOST_ACCURACY_LOST:
+    int8_labels, float_labels = (each["probabilities"].argmax(axis=1) for each in (quantised, plain))
+    if (lost := np.mean(float_labels == labels) - np.mean(int8_labels == labels)) > _MAX_ACCURACY_LOST:
         return f"it loses {100 * lost:.2f} points of accuracy"
-    if (agreement := np.mean(quick == exact)) < _LEAST_AGREEMENT:
+    if (agreement := np.mean(int8_labels == float_labels)) < _MIN_AGREEMENT:
         return f"it agrees with the float graph on only {agreement:.1%} of the images"
     return None
 
 
 def fit_temperature(logits: NDArray[np.float32], labels: NDArray[np.int64]) -> float:
-    """The divisor of the logits that makes the labels likeliest.
+    """Return the temperature that minimises the negative log-likelihood (temperature scaling).
 
-    Each label is doubted by 1/(n + 2), or a small set with no error would drive every probability to 1.
+    Labels are smoothed by 1/(n + 2), or a small set with no error would drive every probability to 1.
     """
-    doubt = 1 / (len(labels) + 2)
+    smoothing = 1 / (len(labels) + 2)
 
     def loss(log_temperature: float) -> float:
         log_p = log_softmax(logits / np.exp(log_temperature), axis=1)
-        return -float((1 - doubt) * log_p[np.arange(len(labels)), labels].mean() + doubt * log_p.mean())
+        return -float((1 - smoothing) * log_p[np.arange(len(labels)), labels].mean() + smoothing * log_p.mean())
 
     return float(np.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x))

@@ -1,14 +1,10 @@
-"""Recipes for classifiers, and for the model that reads smears."""
+"""The recipe of a classifier. The distil and malaria tasks use it too."""
 
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    model_validator,
-)
+from pydantic import Field, PositiveFloat, model_validator
 
 from curvelens.models.losses.learned_kernel import Geometry
 from curvelens.models.nets.classifier import Architecture
@@ -18,7 +14,7 @@ from curvelens.training.engine.settings import DataSettings, Recipe, Schedule, S
 
 
 class Data(DataSettings):
-    """A folder per class. `group_pattern` finds the group, such as the patient, in each file's name."""
+    """The `[data]` section. `group_pattern` finds the group, such as the patient, in each file's name."""
 
     classes: Path = Path()
     group_pattern: re.Pattern[str] | None = None
@@ -28,14 +24,14 @@ class Data(DataSettings):
     learn_from_val: bool = Field(False, description="Once the figures are taken, train again on every image.")
 
 
-class NearlyFlat(Geometry):
-    """Where outputs differ in length, every greater curvature did worse on validation data."""
+class ClassifierGeometry(Geometry):
+    """A nearly flat ball: in the `curvature` experiment, greater curvatures did worse on validation data."""
 
     curvature: float = Field(0.01, gt=0, le=10)
 
 
 class Teacher(Strict):
-    """`model` is a name or a bundle's folder. `weight` is the share of the loss that is not from the true labels."""
+    """The teacher, by name or folder. `weight` is the distillation loss's share, chosen on validation data."""
 
     model: str = ""
     temperature: PositiveFloat = 4.0
@@ -45,7 +41,7 @@ class Teacher(Strict):
 class ClassifyRecipe(Recipe):
     data: Data = Data()
     model: Architecture = Architecture()
-    geometry: NearlyFlat = NearlyFlat()
+    geometry: ClassifierGeometry = ClassifierGeometry()
     schedule: Schedule = Schedule()
     augment: Augmentation = Augmentation()
     smear: Any = None  # The malaria task gives this its type. Every stored classifier recipe has the key.

@@ -1,4 +1,4 @@
-"""The classify task: chooses a net for the data, and trains it."""
+"""The classify task: chooses a net for the data, and trains it. The schedules chosen here are judgements."""
 
 import copy
 import logging
@@ -24,7 +24,7 @@ from curvelens.training.tasks.classify.export import write_classifier
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
 from curvelens.training.tasks.classify.training import ClassifierTraining, warm_start_classifier
 
-_PATCH = 14
+_PATCH = 14  # DINOv2's patch size, in pixels.
 _PATCHES_ON_A_CPU = 3_000_000
 """The budget of patches over all epochs of fine-tuning a transformer: about twenty minutes on two cores."""
 
@@ -38,7 +38,7 @@ def configure(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Classi
     pool = audit_classes(recipe, data, context.cache).pool
     few = len(pool) <= MOST_FOR_A_FROZEN_BACKBONE
     frozen = recipe.model.frozen if "frozen" in recipe.model.model_fields_set else few
-    return with_defaults(recipe, _frozen_backbone() if frozen else _fine_tuned_backbone(pool, on_gpu=context.on_gpu))
+    return with_defaults(recipe, _frozen_defaults() if frozen else _fine_tuned_defaults(pool, on_gpu=context.on_gpu))
 
 
 def fine_tuning_defaults(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Defaults:
@@ -59,15 +59,15 @@ def build(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Pipeline:
     trial = final = ClassifierTraining(recipe, classes, net)
     phases = [Phase("encoder", trial, recipe.schedule)]
     if recipe.data.learn_from_val:
-        twin = copy.deepcopy(net, {id(net.backbone): net.backbone} if frozen else {})
-        final = ClassifierTraining(recipe, replace(classes, train=classes.train.joined(classes.val)), twin)
+        clone = copy.deepcopy(net, {id(net.backbone): net.backbone} if frozen else {})
+        final = ClassifierTraining(recipe, replace(classes, train=classes.train.joined(classes.val)), clone)
         last = recipe.schedule.model_copy(update={"keep": "last"})
         phases = [Phase("trial", trial, last), Phase("encoder", final, last, validated=False)]
     write = partial(write_classifier, trial, final)
     return Pipeline(phases, write, trial.held_out, audit.notes, lambda _: final.test(data, cache))
 
 
-def _frozen_backbone() -> Defaults:
+def _frozen_defaults() -> Defaults:
     logger.info("Chose a discriminant on a frozen DINOv2-S.")
     model = {"backbone": DINO, "pretrained": True, "frozen": True, "input_size": (224, 224), "taps": (6, 9, 12)}
     return {
@@ -77,31 +77,19 @@ def _frozen_backbone() -> Defaults:
     }
 
 
-def _fine_tuned_backbone(pool: Sequence[Path], *, on_gpu: bool) -> Defaults:
-    """Small images are enlarged only so far, and a CPU gets fewer patches where there are many images."""
-    worthwhile = min(16, max(7, math.ceil(_usual_side(pool) / _PATCH)))
-    patches = worthwhile if on_gpu else min(worthwhile, max(7, int(math.sqrt(_PATCHES_ON_A_CPU / 4 / len(pool)))))
+def _fine_tuned_defaults(pool: Sequence[Path], *, on_gpu: bool) -> Defaults:
+    """Use 7 to 16 patches a side, near the images' own size, and on a CPU fewer if there are many images."""
+    native = min(16, max(7, math.ceil(_median_side(pool) / _PATCH)))
+    patches = native if on_gpu else min(native, max(7, int(math.sqrt(_PATCHES_ON_A_CPU / 4 / len(pool)))))
     epochs = 15 if on_gpu else min(6, max(2, _PATCHES_ON_A_CPU // patches**2 // len(pool)))
     blocks, side = 12 if on_gpu else 3, patches * _PATCH
     logger.info("Chose to fine-tune the last %d blocks of DINOv2-S at %d pixels.", blocks, side)
-    return {
-        "model": {
-            "backbone": DINO,
-            "pretrained": True,
-            "input_size": (side, side),
-            "trained_blocks": blocks,
-            "embedding_size": 0,
-        },
-        "schedule": {
-            "epochs": epochs,
-            "batch_size": 32,
-            "learning_rate": 1e-3,
-            "backbone_rate": 0.02 if on_gpu else 0.1,
-        },
-    }
+    model = {"backbone": DINO, "pretrained": True, "input_size": (side, side), "embedding_size": 0}
+    schedule = {"epochs": epochs, "batch_size": 32, "learning_rate": 1e-3, "backbone_rate": 0.02 if on_gpu else 0.1}
+    return {"model": model | {"trained_blocks": blocks}, "schedule": schedule}
 
 
-def _usual_side(pool: Sequence[Path]) -> float:
+def _median_side(pool: Sequence[Path]) -> float:
     pictures = (decode(path.read_bytes(), shorter_side=64) for path in pool[:: max(1, len(pool) // 16)])
     return statistics.median(math.sqrt(each.width * each.height) for each in pictures)
 

@@ -1,4 +1,4 @@
-"""Classification of whole images."""
+"""Trains a classifier of whole images."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,6 +14,7 @@ from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.losses.heads import Head
 from curvelens.models.losses.learned_kernel import LearnedKernelHead
+from curvelens.models.losses.margins import margin_warmup
 from curvelens.models.nets.classifier import Classifier
 from curvelens.models.nets.discriminant import Discriminant
 from curvelens.training.data.augment import augment
@@ -25,13 +26,11 @@ from curvelens.training.engine.warm_start import check_restored, parent_weights
 from curvelens.training.tasks.classify.data import LabelledData, LabelledImages, audit_classes, split
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
 
-# A full margin from the start can lower the loss by collapsing every point, and never learn the classes.
-_MARGIN_WARMUP_SHARE = 0.3
-_MOST_FITTED = 10_000
+_MOST_FITTED = 10_000  # Bounds the memory that fitting a discriminant takes.
 
 
 class ClassifierTraining:
-    """With a frozen backbone, the inputs are its features, and `model` is only what lies above it."""
+    """A classifier's `Trainable`. With a frozen backbone, inputs are cached features and `model` is the rest."""
 
     def __init__(self, recipe: ClassifyRecipe, classes: LabelledData, net: Classifier) -> None:
         self.recipe, self.classes, self.net = recipe, classes, net
@@ -53,7 +52,7 @@ class ClassifierTraining:
         inputs, labels = batch
         points = self._points(inputs)
         with in_float32(inputs.device):
-            return self.net.head.loss(points, labels, min(1.0, progress / _MARGIN_WARMUP_SHARE))
+            return self.net.head.loss(points, labels, margin_warmup(progress))
 
     def validate(self) -> dict[str, float]:
         val = self.classes.val
@@ -61,7 +60,7 @@ class ClassifierTraining:
         return {"accuracy": accuracy, "score": accuracy}
 
     def test(self, data: Path, cache: Cache) -> dict[str, float]:
-        """Score the test part. Only experiments do."""
+        """Return metrics on the test part, which only experiments ask for."""
         if not (examples := split(self.recipe, audit_classes(self.recipe, data, cache)).get("test")):
             raise DataError(f"{data} has no test part.")
         if unknown := {example.label for example in examples} - set(self.classes.names):
@@ -75,10 +74,10 @@ class ClassifierTraining:
         return metrics
 
     def _fit_discriminant(self, neck: Discriminant) -> None:
-        """The head starts by reading each class's score."""
+        """Fit the discriminant, and initialise the head to pass each class's score through."""
         train = self.classes.train
-        some = np.sort(np.random.default_rng(0).permutation(len(train))[:_MOST_FITTED])
-        neck.fit(torch.tensor(train.inputs[some]), torch.tensor(train.labels[some]))
+        sample = np.sort(np.random.default_rng(0).permutation(len(train))[:_MOST_FITTED])
+        neck.fit(torch.tensor(train.inputs[sample]), torch.tensor(train.labels[sample]))
         (weight,) = (each for each in self.net.head.parameters() if each.ndim == 2)
         weight.data.zero_()[:, neck.subject_size : neck.size] = torch.eye(self.net.labels)
 

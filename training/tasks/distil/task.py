@@ -1,4 +1,4 @@
-"""The distil task: chooses a student for the teacher, and trains it on the teacher's outputs."""
+"""The distil task: chooses a student for the teacher, and trains it. The schedules chosen here are judgements."""
 
 from functools import partial
 from pathlib import Path
@@ -26,14 +26,14 @@ def configure(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Classi
         raise RecipeError("Distillation needs a teacher. Name a model or a bundle's folder with --teacher.")
     teacher = context.bundle(recipe.teacher.model)
     if recipe.automatic:
-        recipe = with_defaults(recipe, _student(teacher, len(audit_classes(recipe, data, context.cache).pool)))
+        recipe = with_defaults(recipe, _student_defaults(teacher, len(audit_classes(recipe, data, context.cache).pool)))
     return recipe.model_copy(update={"card": inherited_card(recipe.card, teacher)})
 
 
 def build(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Pipeline:
     """A classifier's student learns its probabilities, and an encoder's student learns its embeddings."""
     cache = context.cache
-    audit, teacher = audit_classes(recipe, data, cache), context.model(recipe.teacher.model)
+    audit, teacher = audit_classes(recipe, data, cache), context.load(context.bundle(recipe.teacher.model))
     targets, labels = teacher_outputs(teacher, audit.pool, cache), teacher.manifest.labels
     classes = load_classes(recipe, audit, partial(cache.pixels, size=recipe.model.input_size), fewest=1)
     torch.manual_seed(recipe.seed)
@@ -47,7 +47,7 @@ def build(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Pipeline:
     return Pipeline(phases, write, student.held_out, audit.notes, lambda _: student.test(data, cache))
 
 
-def _student(teacher: Bundle, images: int) -> Defaults:
+def _student_defaults(teacher: Bundle, images: int) -> Defaults:
     """Choose a four-layer net for a teacher of small images, and otherwise ResNet-18 at half the size or less."""
     height, width = teacher.manifest.input_size
     if max(height, width) <= 64:

@@ -1,1 +1,1 @@
-"""Learning classes from a few photos: its data and its measures."""
+"""Few-shot classification: episodic training of an encoder, and its evaluation on unseen classes."""

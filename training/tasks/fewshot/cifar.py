@@ -28,4 +28,4 @@ SUPERCLASSES = {
 _VAL = ["large_carnivores", "large_omnivores_and_herbivores", "non-insect_invertebrates", "small_mammals"]
 _TEST = ["aquatic_mammals", "insects", "medium_mammals", "people"]
 FC100: dict[Part, list[str]] = {"train": sorted(SUPERCLASSES.keys() - {*_VAL, *_TEST}), "val": _VAL, "test": _TEST}
-"""Oreshkin et al. 2018."""
+"""The superclasses in each part of FC100 (Oreshkin et al. 2018)."""

@@ -25,16 +25,16 @@ _PARTS: tuple[Part, ...] = ("train", "val", "test")
 
 
 def read_parts(data: Path, splits: Path | None) -> dict[Part, PathsByClass] | None:
-    """None for plain class folders, which come with no split."""
+    """Return the classes of each part, or None for plain class folders, which have no split."""
     if splits:
-        return _by_lists(data, splits)
+        return _split_by_lists(data, splits)
     if parts := given_parts(data, None, None):
         return {part: by_class(examples) for part, examples in parts.items()}
     return None
 
 
 def read_part(data: Path, splits: Path | None, part: Part) -> PathsByClass:
-    """One part of data that comes in parts, and all of data that does not."""
+    """Return the classes of one part, or all the classes if the data has no split."""
     if (parts := read_parts(data, splits)) is None:
         return by_class(read_classes(data))
     if part not in parts:
@@ -43,7 +43,7 @@ def read_part(data: Path, splits: Path | None, part: Part) -> PathsByClass:
 
 
 def training_parts(data: Path, splits: Path | None, val_share: float, seed: int) -> tuple[PathsByClass, PathsByClass]:
-    """With no validation classes of their own, some whole classes are held out."""
+    """Return disjoint training and validation classes, holding some out if the data has no such split."""
     parts = read_parts(data, splits) or {}
     train = read_part(data, splits, "train")
     if "val" in parts and not parts["val"].keys() & train.keys():
@@ -54,13 +54,12 @@ def training_parts(data: Path, splits: Path | None, val_share: float, seed: int)
         raise DataError(f"{data} has {len(usable)} classes with more than one image. {needed}")
     count = min(max(2, round(val_share * len(usable))), len(usable) - 2)
     held = set(np.random.default_rng(seed).permutation(usable)[:count])
-    return {name: train[name] for name in train if name not in held}, {
-        name: train[name] for name in train if name in held
-    }
+    val = {name: paths for name, paths in train.items() if name in held}
+    return {name: paths for name, paths in train.items() if name not in held}, val
 
 
 def at_most(classes: PathsByClass, count: int | None) -> PathsByClass:
-    """Images at even steps through each class."""
+    """Keep at most `count` evenly spaced images of each class."""
     return {
         name: [paths[at] for at in np.linspace(0, len(paths) - 1, min(count or len(paths), len(paths)), dtype=int)]
         for name, paths in classes.items()
@@ -75,14 +74,14 @@ def by_class(examples: list[Example]) -> PathsByClass:
 
 
 def class_folders(data: Path) -> PathsByClass:
-    """Every folder of images, at any depth. Folders of one name are one class."""
+    """Return the images of every folder, at any depth. Folders with the same name form one class."""
     return by_class([Example(path, composed(path.parent.name), "") for path in find_images([data])])
 
 
-def _by_lists(data: Path, splits: Path) -> dict[Part, PathsByClass]:
+def _split_by_lists(data: Path, splits: Path) -> dict[Part, PathsByClass]:
     found = class_folders(data)
     folders, parts = Names((name, name) for name in found), dict[Part, PathsByClass]()
-    for part, listed in _lists(splits, sorted(found)).items():
+    for part, listed in _class_lists(splits, sorted(found)).items():
         names = [each for name in listed for each in ([name] if name in found else SUPERCLASSES.get(name, [name]))]
         names = [folders.get(name) or name for name in names]
         if not names:
@@ -95,8 +94,8 @@ def _by_lists(data: Path, splits: Path) -> dict[Part, PathsByClass]:
     return parts
 
 
-def _lists(splits: Path, found: list[str]) -> Mapping[Part, Sequence[str]]:
-    """The usual splits `fc100` and `cub` need no folder."""
+def _class_lists(splits: Path, found: list[str]) -> Mapping[Part, Sequence[str]]:
+    """Return each part's class names from a folder of lists, or from the built-in splits `fc100` and `cub`."""
     if splits.name == "fc100" and not splits.exists():
         return FC100
     if splits.name == "cub" and not splits.exists():
@@ -106,10 +105,10 @@ def _lists(splits: Path, found: list[str]) -> Mapping[Part, Sequence[str]]:
     }
     if not files:
         raise DataError(f"{splits} has no list of classes, such as train.json or test.txt.")
-    return {part: _listed(file) for part, file in files.items()}
+    return {part: _read_class_list(file) for part, file in files.items()}
 
 
-def _listed(file: Path) -> list[str]:
+def _read_class_list(file: Path) -> list[str]:
     if file.suffix == ".txt":
         return list(filter(None, map(str.strip, read_text(file).splitlines())))
     try:

@@ -1,4 +1,4 @@
-"""Seeded episodes, and how well a way of classifying does on them."""
+"""Samples N-way K-shot episodes from a seed, and measures a classifier's accuracy on them."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -13,13 +13,13 @@ from curvelens.serving.galleries.classes import estimators
 from curvelens.serving.galleries.classes.estimators import ClassIds, Examples, Points, Prototypes, Scores
 
 Scorer = Callable[[Points, ClassIds, Points], Scores]
-"""From examples and their classes, each query's score for each class."""
+"""Takes support points, their classes and query points, and returns each query's score for each class."""
 
-QUERIES = 15
+QUERIES = 15  # Per class, as is customary in few-shot benchmarks.
 
 
 class Episode(NamedTuple):
-    """Places among the images, and classes that count from 0 within the episode."""
+    """The indices of the support and query images, and their classes, numbered from 0 within the episode."""
 
     support: NDArray[np.intp]
     support_classes: ClassIds
@@ -27,7 +27,7 @@ class Episode(NamedTuple):
     query_classes: ClassIds
 
 
-def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
+def gallery_scorer(kernel: Kernel, detail_from: int | None) -> Scorer:
     def scores(points: Points, classes: ClassIds, queries: Points) -> Scores:
         examples = Examples(kernel, points, classes, detail_from)
         return estimators.fit(examples, estimators.choose(examples)).scores(queries)
@@ -35,8 +35,8 @@ def as_a_gallery(kernel: Kernel, detail_from: int | None) -> Scorer:
     return scores
 
 
-def by_prototypes(kernel: Kernel, mean: Mean) -> Scorer:
-    """As the papers classify. Every class must have as many examples as the others."""
+def prototype_scorer(kernel: Kernel, mean: Mean) -> Scorer:
+    """Score as a prototypical network does. Every class must have the same number of support points."""
 
     def scores(points: Points, classes: ClassIds, queries: Points) -> Scores:
         prototypes: Points = kernel.mean(points.reshape(classes[-1] + 1, -1, points.shape[1]), mean)
@@ -46,15 +46,19 @@ def by_prototypes(kernel: Kernel, mean: Mean) -> Scorer:
 
 
 def cosine_prototypes(features: Points, classes: ClassIds, queries: Points) -> Scores:
-    """The control."""
+    """Score by the cosine to each class's mean, which is the baseline."""
     kernel = Cosine()
     return Prototypes(Examples(kernel, kernel.points(features), classes)).scores(queries)
 
 
+def class_members(classes: ClassIds, *, more_than: int) -> list[NDArray[np.intp]]:
+    """Return the indices of each class that has more than `more_than` images."""
+    return [indices for each in np.unique(classes) if len(indices := np.flatnonzero(classes == each)) > more_than]
+
+
 def episodes(classes: ClassIds, *, ways: int | None, shots: int, count: int, seed: int = 0) -> Iterator[Episode]:
-    """With no `ways`, every class takes part, with all its other images as queries."""
-    members = [indices for each in np.unique(classes) if len(indices := np.flatnonzero(classes == each)) > shots]
-    if len(members) < 2:
+    """Sample episodes. If `ways` is None, each has all the classes, and all their other images as queries."""
+    if len(members := class_members(classes, more_than=shots)) < 2:
         raise DataError(f"An episode needs two classes with more than {shots} images each.")
     rng = np.random.default_rng(seed)
     for _ in range(count):
@@ -71,7 +75,7 @@ def accuracies(scorer: Scorer, points: Points, drawn: list[Episode]) -> NDArray[
     return np.array([np.mean(answer == each.query_classes) for answer, each in zip(answers, drawn, strict=True)])
 
 
-def mean_figure(name: str, values: NDArray[np.float64]) -> Metric:
-    """The interval is of the mean over episodes. It does not allow for other classes or other images."""
+def mean_metric(name: str, values: NDArray[np.float64]) -> Metric:
+    """Return the mean over episodes, with a normal 95% interval that holds for these classes and images only."""
     mean, margin = values.mean(), 1.96 * values.std(ddof=1) / np.sqrt(len(values))
     return Metric(name=name, value=mean, low=max(0, mean - margin), high=min(1, mean + margin))

@@ -1,4 +1,4 @@
-"""How well a model's galleries learn new classes from a few photos, or from none."""
+"""Evaluates a gallery's few-shot classifier on episodes of a model's embeddings."""
 
 from pathlib import Path
 
@@ -9,13 +9,14 @@ from curvelens.training.data.folders import read_classes
 from curvelens.training.engine.evaluation import Evaluation, EvaluationRequest, Evaluator, embed_files
 from curvelens.training.engine.intervals import share
 from curvelens.training.tasks.fewshot.data import at_most, by_class, read_part
-from curvelens.training.tasks.fewshot.episodes import Episode, accuracies, as_a_gallery, episodes, mean_figure
+from curvelens.training.tasks.fewshot.episodes import Episode, accuracies, episodes, gallery_scorer, mean_metric
 
-_WAYS, _DRAWS_OF_ALL = 5, 20
+_WAYS = 5  # As is customary in few-shot benchmarks.
+_ALL_CLASS_EPISODES = 20  # A judgement: each one already queries every image outside its support set.
 
 
 class FewShotSet:
-    """Where the data has `enrol` and `query` folders, all classes at once is that one split."""
+    """The images to evaluate on. `enrol` and `query` folders, if present, fix the episode with all classes."""
 
     def __init__(self, data: Path, splits: Path | None, part: Part, per_class: int | None = None) -> None:
         given = (data / "enrol").is_dir() and (data / "query").is_dir()
@@ -26,15 +27,15 @@ class FewShotSet:
         self._enrolled = np.array([path.is_relative_to(data / "enrol") for path in self.paths]) if given else None
 
     def keep(self, indices: list[int]) -> None:
-        self.paths, self.classes = [self.paths[place] for place in indices], self.classes[indices]
+        self.paths, self.classes = [self.paths[index] for index in indices], self.classes[indices]
         self._enrolled = None if self._enrolled is None else self._enrolled[indices]
 
     def all_at_once(self, shots: int) -> list[Episode]:
         if self._enrolled is None:
-            return list(episodes(self.classes, ways=None, shots=shots, count=_DRAWS_OF_ALL))
-        taught, own = np.unique(self.classes[self._enrolled], return_inverse=True)
-        asked = np.flatnonzero(~self._enrolled & np.isin(self.classes, taught))
-        return [Episode(np.flatnonzero(self._enrolled), own, asked, np.searchsorted(taught, self.classes[asked]))]
+            return list(episodes(self.classes, ways=None, shots=shots, count=_ALL_CLASS_EPISODES))
+        enrolled, own = np.unique(self.classes[self._enrolled], return_inverse=True)
+        queries = np.flatnonzero(~self._enrolled & np.isin(self.classes, enrolled))
+        return [Episode(np.flatnonzero(self._enrolled), own, queries, np.searchsorted(enrolled, self.classes[queries]))]
 
     def trials(self, shots: int, count: int) -> dict[str, list[Episode]]:
         ways = min(_WAYS, len(np.unique(self.classes)))
@@ -48,15 +49,15 @@ def _evaluate(request: EvaluationRequest) -> Evaluation:
     model, data = request.model, FewShotSet(request.data, request.splits, request.split, request.per_class)
     embedded, kernel = embed_files(data.paths, request.embed), model.build_kernel()
     data.keep(embedded.indices)
-    scorer, points, figures = as_a_gallery(kernel, model.detail_from), kernel.restore(embedded.embeddings), []
+    scorer, points, metrics = gallery_scorer(kernel, model.detail_from), kernel.restore(embedded.embeddings), []
     for name, drawn in data.trials(request.shots or 5, request.episodes).items():
         if len(drawn) > 1:
-            figures.append(mean_figure(name, accuracies(scorer, points, drawn)))
+            metrics.append(mean_metric(name, accuracies(scorer, points, drawn)))
         else:
             support, classes, queries, truth = drawn[0]
             right = scorer(points[support], classes, points[queries]).argmax(axis=1) == truth
-            figures += share(name, np.bincount(truth, right), np.bincount(truth))
-    return Evaluation(images=len(points), groups=0, figures=tuple(figures), unread=embedded.unread)
+            metrics += share(name, np.bincount(truth, right), np.bincount(truth))
+    return Evaluation(images=len(points), groups=0, figures=tuple(metrics), unread=embedded.unread)
 
 
 EVALUATOR = Evaluator(lambda request: bool(request.shots) or request.model.recipe.get("task") == "fewshot", _evaluate)

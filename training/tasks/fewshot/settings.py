@@ -1,13 +1,9 @@
-"""Recipes for classes that are learned from a few photos, or from none."""
+"""The recipe of a few-shot encoder, and the sections that zero-shot recipes share with it."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-)
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from curvelens.models.geometry.kernels import Mean
 from curvelens.models.losses.learned_kernel import Geometry
@@ -17,20 +13,20 @@ from curvelens.training.data.augment import Augmentation
 from curvelens.training.engine.settings import DataSettings, Recipe, Schedule, Share
 
 
-class DescribedData(DataSettings):
-    """`splits` is a folder of lists. `per_class` bounds the images that are used of each class."""
+class ClassSplitData(DataSettings):
+    """Data that is split by class. `splits` is a folder of class lists, and `per_class` caps a class's images."""
 
     splits: Path | None = None
     per_class: PositiveInt | None = None
     val_share: Annotated[Share, Field(gt=0)] = 0.2
 
 
-class FewShotData(DescribedData):
+class FewShotData(ClassSplitData):
     classes: Path = Path()
     other_subjects: tuple[Path, ...] = ()
 
 
-class TappedArchitecture(FewShotArchitecture):
+class MultiLayerArchitecture(FewShotArchitecture):
     taps: tuple[PositiveInt, ...] = (6, 9, 12)
 
 
@@ -44,21 +40,21 @@ class Episodes(Strict):
 
 
 class FewShotSchedule(Schedule):
-    """A batch is of episodes."""
+    """The schedule of episodic training, whose `batch_size` counts episodes."""
 
     epochs: PositiveInt = 5
     batch_size: int = Field(2, ge=1)
     learning_rate: PositiveFloat = 1e-3
 
 
-class GentleGeometry(Geometry):
+class FewShotGeometry(Geometry):
     curvature: float = Field(0.1, gt=0, le=10)
 
 
 class FewShotRecipe(Recipe):
     data: FewShotData = FewShotData()
-    model: TappedArchitecture = TappedArchitecture()
-    geometry: GentleGeometry = GentleGeometry()
+    model: MultiLayerArchitecture = MultiLayerArchitecture()
+    geometry: FewShotGeometry = FewShotGeometry()
     episodes: Episodes = Episodes()
     schedule: FewShotSchedule = FewShotSchedule()
     augment: Augmentation = Augmentation()

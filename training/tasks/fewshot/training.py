@@ -1,4 +1,4 @@
-"""Episodic training: each step, a few examples of a few classes must give the right labels to their other images."""
+"""Episodic training of a prototypical network, with the recipe's kernel as its similarity."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -19,9 +19,9 @@ from curvelens.serving.galleries.classes.estimators import Points
 from curvelens.training.data.audit import Audit, audit
 from curvelens.training.data.augment import augment
 from curvelens.training.data.cache import Cache
-from curvelens.training.data.disk_array import DiskArray
+from curvelens.training.data.disk_array import DiskArray, stride
 from curvelens.training.data.examples import Example
-from curvelens.training.data.folders import passed_over
+from curvelens.training.data.folders import unused_notes
 from curvelens.training.engine.device import in_float32
 from curvelens.training.engine.predictions import Predictions, predict
 from curvelens.training.engine.warm_start import check_restored, parent_weights
@@ -29,12 +29,12 @@ from curvelens.training.tasks.fewshot import episodes
 from curvelens.training.tasks.fewshot.data import PathsByClass, at_most, by_class, read_part, training_parts
 from curvelens.training.tasks.fewshot.settings import FewShotData, FewShotRecipe
 
-_VALIDATION_EPISODES, _VALIDATION_WAYS = 40, 20
-_MOST_FITTED = 10_000
+_VALIDATION_EPISODES, _VALIDATION_WAYS = 40, 20  # Judgements.
+_MOST_FITTED = 10_000  # Bounds the memory that fitting the whitening takes.
 
 
-class Subject(NamedTuple):
-    """`inputs` are a frozen backbone's features, or else pixels."""
+class Domain(NamedTuple):
+    """The images of one data set, such as birds. `inputs` are a frozen backbone's features, or else pixels."""
 
     names: list[str]
     paths: list[Path]
@@ -45,8 +45,8 @@ class Subject(NamedTuple):
 class EpisodicTraining:
     def __init__(self, recipe: FewShotRecipe, data: Path, cache: Cache, parent: Bundle | None = None) -> None:
         self.recipe, self._cache, architecture = recipe, cache, recipe.model
-        seed = recipe.data.split_seed(recipe.seed)
-        self.audit = cache.memoise((data, recipe.data, seed), partial(_survey, recipe.data, data, seed, cache))
+        self.epoch_size, seed = recipe.episodes.per_epoch, recipe.data.split_seed(recipe.seed)
+        self.audit = cache.memoise((data, recipe.data, seed), partial(_audit_split, recipe.data, data, seed, cache))
         shared = cache.frozen(architecture) if architecture.frozen and not parent else None
         torch.manual_seed(recipe.seed)
         extractor = shared or Extractor(architecture)
@@ -58,25 +58,17 @@ class EpisodicTraining:
             folder.name: self.read(at_most(read_part(data / folder, None, "val"), recipe.data.per_class))
             for folder in recipe.data.other_subjects
         }
-        self._members = [
-            indices
-            for each in np.unique(self.train.classes)
-            if len(indices := np.flatnonzero(self.train.classes == each)) > 1
-        ]
+        self._members = episodes.class_members(self.train.classes, more_than=1)
         if len(self._members) < 2:
             raise DataError(f"{data} needs two training classes with at least two readable images each.")
         if isinstance(head, FrozenHead) and not parent:
-            step = -(-len(self.train.classes) // _MOST_FITTED)
-            head.fit(torch.tensor(self.train.inputs[::step]), torch.tensor(self.train.classes[::step]))
+            sample = stride(len(self.train.classes), _MOST_FITTED)
+            head.fit(torch.tensor(self.train.inputs[sample]), torch.tensor(self.train.classes[sample]))
         self.model = nn.ModuleDict({"head": head, "space": self.encoder.space}) if architecture.frozen else self.encoder
         self.detail_from = extractor.subject_size if isinstance(head, FrozenHead) and architecture.taps else None
 
-    @property
-    def epoch_size(self) -> int:
-        return self.recipe.episodes.per_epoch
-
     def batch(self, indices: NDArray[np.int64], rng: np.random.Generator) -> Sequence[NDArray[Any]]:
-        """Episodes × ways × (shots + queries) inputs. A small class repeats its queries, and never its examples."""
+        """Return inputs of shape episodes × ways × (shots + queries). No image is both support and query."""
         settings = self.recipe.episodes
 
         def images(members: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -101,12 +93,12 @@ class EpisodicTraining:
             return cross_entropy(logits.flatten(0, 1), classes.repeat(count))
 
     def validate(self) -> dict[str, float]:
-        """Each subject counts alike."""
-        figures = {name: float(self.accuracies(subject).mean()) for name, subject in self.val.items()}
-        return figures | {"score": float(np.mean(list(figures.values())))}
+        """Return each domain's accuracy, and their unweighted mean as the score."""
+        metrics = {name: float(self.accuracies(domain).mean()) for name, domain in self.val.items()}
+        return metrics | {"score": float(np.mean(list(metrics.values())))}
 
     def test(self, data: Path, count: int) -> dict[str, float]:
-        """Score `count` 5-way episodes of the test classes, the same ones for every run. Only experiments do."""
+        """Score `count` 5-way episodes of the test classes, the same for every run. Only experiments ask for it."""
         settings, kernel = self.recipe.data, self.encoder.space.fixed_kernel
         where = data / settings.classes, settings.splits and data / settings.splits
         test = self.read(self._cache.memoise(("test classes", *where), lambda: read_part(*where, "test")))
@@ -119,47 +111,47 @@ class EpisodicTraining:
         clipped = np.mean(np.linalg.norm(points, axis=1) > 0.99 * rim) if kernel.space == "poincare" else 0.0
         return metrics | {"clipped": float(clipped)}
 
-    def accuracies(self, subject: Subject) -> NDArray[np.float64]:
-        return episodes.accuracies(self.scorer, self.points(subject), self.episodes(subject))
+    def accuracies(self, domain: Domain) -> NDArray[np.float64]:
+        return episodes.accuracies(self.scorer, self.points(domain), self.episodes(domain))
 
     @property
     def scorer(self) -> episodes.Scorer:
         kernel, settings = self.encoder.space.fixed_kernel, self.recipe.episodes
         if settings.scored_by == "prototypes":
-            return episodes.by_prototypes(kernel, settings.mean)
-        return episodes.as_a_gallery(kernel, self.detail_from)
+            return episodes.prototype_scorer(kernel, settings.mean)
+        return episodes.gallery_scorer(kernel, self.detail_from)
 
-    def episodes(self, subject: Subject) -> list[episodes.Episode]:
-        """Half of them with one example a class."""
-        shots = max(1, min(self.recipe.episodes.shots, int(np.median(np.bincount(subject.classes))) - 1))
-        draw = partial(episodes.episodes, subject.classes, ways=_VALIDATION_WAYS, count=_VALIDATION_EPISODES)
+    def episodes(self, domain: Domain) -> list[episodes.Episode]:
+        """Return the validation episodes: half are 1-shot, and half have the recipe's number of shots."""
+        shots = max(1, min(self.recipe.episodes.shots, int(np.median(np.bincount(domain.classes))) - 1))
+        draw = partial(episodes.episodes, domain.classes, ways=_VALIDATION_WAYS, count=_VALIDATION_EPISODES)
         return [*draw(shots=1), *draw(shots=shots)]
 
     def held_out(self) -> Predictions:
-        subject = self.val["held-out classes"]
-        labels = [subject.names[each] for each in subject.classes]
-        return Predictions.by_nearest(labels, subject.paths, self.points(subject), self.encoder.space.fixed_kernel)
+        domain = self.val["held-out classes"]
+        labels = [domain.names[each] for each in domain.classes]
+        return Predictions.by_nearest(labels, domain.paths, self.points(domain), self.encoder.space.fixed_kernel)
 
-    def points(self, subject: Subject) -> Points:
-        return predict(self.model, self._points, subject.inputs)
+    def points(self, domain: Domain) -> Points:
+        return predict(self.model, self._points, domain.inputs)
 
-    def read(self, classes: PathsByClass) -> Subject:
+    def read(self, classes: PathsByClass) -> Domain:
         paths = [path for each in classes.values() for path in each]
         labels = np.arange(len(classes)).repeat(list(map(len, classes.values())))
         rows = self._cache.inputs(paths, self.encoder.backbone, frozen=self.recipe.model.frozen)
-        return Subject(list(classes), [paths[place] for place in rows.indices], rows, labels[rows.indices])
+        return Domain(list(classes), [paths[index] for index in rows.indices], rows, labels[rows.indices])
 
     def _points(self, inputs: Tensor) -> Tensor:
         return self.encoder.points(inputs if self.recipe.model.frozen else self.encoder.backbone(inputs))
 
 
-def _survey(settings: FewShotData, data: Path, seed: int, cache: Cache) -> Audit:
+def _audit_split(settings: FewShotData, data: Path, seed: int, cache: Cache) -> Audit:
     source, splits = data / settings.classes, settings.splits and data / settings.splits
     train, val = (
         [Example(path, name, str(path)) for name, paths in at_most(part, settings.per_class).items() for path in paths]
         for part in training_parts(source, splits, settings.val_share, seed)
     )
-    return audit({"train": train, "val": val}, cache, () if splits else passed_over(source))
+    return audit({"train": train, "val": val}, cache, () if splits else unused_notes(source))
 
 
 def warm_start_encoder(net: FewShotEncoder, parent: Bundle) -> None:

@@ -1,1 +1,1 @@
-"""Person re-identification: its data, its task and its measures."""
+"""Person re-identification: trains an encoder of person crops, and evaluates its rankings across cameras."""

@@ -1,4 +1,4 @@
-"""Other cameras than the data's own: at random for training, and as a fixed stand-in for validation."""
+"""Random augmentation of person crops, and a fixed simulated camera shift for validation. Ranges are judgements."""
 
 import cv2
 import numpy as np
@@ -13,33 +13,36 @@ _DISPLAY_GAMMA = 2.2
 
 
 def augment_person(image: Pixels, settings: PersonAugmentation, rng: Generator) -> Pixels:
-    image = _recrop(image, settings.zoom, rng)
+    image = _jitter_box(image, settings.zoom, rng)
     if rng.random() < 0.8:
         image = recolour(image, settings.colour, rng)
     if rng.random() < settings.degrade:
-        image = degrade(_coarsen(image, rng.uniform(0.2, 0.7)) if rng.random() < 0.5 else image, rng)
-    return _erase(image, rng) if rng.random() < settings.erase else image
+        image = degrade(_lower_resolution(image, rng.uniform(0.2, 0.7)) if rng.random() < 0.5 else image, rng)
+    return _random_erase(image, rng) if rng.random() < settings.erase else image
 
 
 def through_other_cameras(images: Pixels, cameras: NDArray[np.int64], seed: int = 0) -> Pixels:
-    """Each camera gets its own resolution, exposure, white balance, saturation and glare, none made as in training."""
+    """Simulate a domain shift: each camera gets its own resolution, exposure, colour and glare.
+
+    The transforms differ from those of training, so that the score measures generalisation.
+    """
 
     def shifted(image: Pixels, camera: int) -> Pixels:
         rng = np.random.default_rng([seed, camera])
-        light = (_coarsen(image, rng.uniform(0.25, 0.7)) / 255) ** _DISPLAY_GAMMA
+        light = (_lower_resolution(image, rng.uniform(0.25, 0.7)) / 255) ** _DISPLAY_GAMMA
         exposed = (light * np.exp(rng.uniform(-1, 0.8) + rng.uniform(-0.35, 0.35, 3))).clip(0, 1)
         shown = exposed ** (1 / _DISPLAY_GAMMA)
         grey = shown.mean(axis=2, keepdims=True)
         saturated, glare = grey + (shown - grey) * rng.uniform(0.6, 1.4), rng.uniform(0, 0.25)
         return np.asarray(255 * (saturated * (1 - glare) + 0.6 * glare).clip(0, 1), np.uint8)
 
-    # A crop from an unknown camera is given one of a few.
+    # Crops with no known camera are spread over four simulated ones.
     known = np.where(cameras < 0, np.arange(len(cameras)) % 4, cameras)
     return np.stack([shifted(image, camera) for image, camera in zip(images, known.tolist(), strict=True)])
 
 
-def _recrop(image: Pixels, zoom: float, rng: Generator) -> Pixels:
-    """Another detector's box: tighter or looser, wider or narrower, off centre, and half the time mirrored."""
+def _jitter_box(image: Pixels, zoom: float, rng: Generator) -> Pixels:
+    """Simulate another detector's box by a random scale, aspect ratio and offset, and flip half of the time."""
     height, width = image.shape[:2]
     tall = np.exp(zoom * rng.uniform(-1, 1))
     wide = tall * np.exp(zoom * rng.uniform(-1, 1)) * rng.choice((-1, 1))
@@ -49,12 +52,12 @@ def _recrop(image: Pixels, zoom: float, rng: Generator) -> Pixels:
     return np.asarray(cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE), np.uint8)
 
 
-def _coarsen(image: Pixels, share: float) -> Pixels:
+def _lower_resolution(image: Pixels, share: float) -> Pixels:
     small = cv2.resize(image, None, fx=share, fy=share, interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.resize(small, image.shape[1::-1]), np.uint8)
 
 
-def _erase(image: Pixels, rng: Generator) -> Pixels:
+def _random_erase(image: Pixels, rng: Generator) -> Pixels:
     size = np.array(image.shape[:2])
     height, width = box = (size * rng.uniform((0.12, 0.2), (0.5, 0.75))).astype(int)
     top, left = rng.integers(size - box)

@@ -1,4 +1,4 @@
-"""Person crops on disk, each with who is in it and which camera took it."""
+"""Reads person crops, with the identity and the camera of each."""
 
 import zlib
 from collections import defaultdict
@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.models.errors import DataError
-from curvelens.models.images.sources import subfolders
-from curvelens.serving.datasets.file_names import Split, read_camera, split_named
+from curvelens.serving.datasets.file_names import Split, read_camera
 from curvelens.serving.datasets.samples import Sample
 from curvelens.serving.galleries.fields import label_key
 from curvelens.training.data.folders import listed_group, read_data
@@ -32,7 +31,7 @@ class Crop:
 
 @dataclass(frozen=True)
 class Identities:
-    """Who is in each crop, and which camera took it."""
+    """The identity and the camera of each crop, as arrays."""
 
     people: NDArray[np.str_]
     cameras: NDArray[np.int64]
@@ -43,7 +42,7 @@ class Identities:
 
     @property
     def caveat(self) -> str | None:
-        """Says why figures on these crops do not follow the cross-camera protocol, if they do not."""
+        """Why metrics on these crops would not follow the cross-camera protocol, or None if they do."""
         unknown = self.cameras[self.people != NOBODY] == UNKNOWN_CAMERA
         if not unknown.any():
             return None
@@ -51,8 +50,8 @@ class Identities:
         return f"{crops}, so same-camera hits count"
 
     def titled(self, title: str) -> str:
-        """Gives the title under which figures on these crops are kept, with the caveat if there is one."""
-        return with_caveat(title, self.caveat)
+        """Return a title for metrics on these crops, with the caveat if there is one."""
+        return f"{title} ({self.caveat})" if self.caveat else title
 
 
 class People(NamedTuple):
@@ -60,10 +59,6 @@ class People(NamedTuple):
 
     parts: dict[Split | None, list[Crop]]
     notes: list[str]
-
-
-def with_caveat(title: str, caveat: str | None) -> str:
-    return f"{title} ({caveat})" if caveat else title
 
 
 def caveat_note(caveat: str) -> str:
@@ -85,14 +80,8 @@ def read_people(source: Path) -> People:
 
 
 def read_crops(source: Path) -> list[Crop]:
-    """Gives the crops of every part."""
+    """Return the crops of every part."""
     return [crop for crops in read_people(source).parts.values() for crop in crops]
-
-
-def part_folders(data: Path) -> dict[str | None, Path]:
-    """Gives the folders in `data` that are named after parts."""
-    folders = [] if data.is_file() else subfolders(data)
-    return {_part(split): folder for folder in folders if (split := split_named(folder.name))}
 
 
 def _part(split: Split | None) -> Split | None:
@@ -100,7 +89,7 @@ def _part(split: Split | None) -> Split | None:
 
 
 def _camera(sample: Sample[Path]) -> int:
-    """A table's group stands in for its camera column. A name gets the same number wherever it is read."""
+    """Return the camera's number, or a stable hash of its name. A table's group replaces a missing camera."""
     camera = sample.camera
     if sample.row and not sample.row.cells.get("camera") and (group := listed_group(sample)):
         camera = read_camera(group)

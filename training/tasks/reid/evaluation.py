@@ -1,77 +1,61 @@
-"""How well a model finds people again."""
+"""Evaluates a re-identification model by its rankings: CMC ranks, mAP and mINP."""
 
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-
-from PIL import Image
 
 from curvelens.models.errors import DataError
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.serving.results import Failure
+from curvelens.training.data.disk_array import stride
 from curvelens.training.engine.evaluation import Embed, Evaluation, EvaluationRequest, Evaluator, embed_files
 from curvelens.training.tasks.reid.data import Crop, Identities, caveat_note, read_people
-from curvelens.training.tasks.reid.picture import ranked_sheet
-from curvelens.training.tasks.reid.ranking import Embedded, ranking_figures, rankings
+from curvelens.training.tasks.reid.picture import draw_rankings
+from curvelens.training.tasks.reid.ranking import Embedded, ranking_metrics, rankings
 
 _ROWS_PICTURED = 12
 
 
-class PeopleEvaluation(Evaluation):
-    """`caveat` is set where the figures are not cross-camera ones. `notes` say so too, and how the data was read."""
+class ReidEvaluation(Evaluation):
+    """An evaluation whose JSON includes the `caveat` and the `notes`, which other evaluations leave out."""
 
     caveat: str | None
     notes: list[str]
 
 
-@dataclass
-class _Part:
-    crops: list[Crop]
-    embedded: Embedded
-    unread: list[Failure]
+def evaluate_reid(
+    data: Path, kernel: Kernel, embed: Embed, *, rerank: bool = False, picture: Path | None = None
+) -> ReidEvaluation:
+    """Rank `gallery` for each `query` if the data has those parts, and otherwise each crop against the rest."""
+    (parts, notes), unread = read_people(data), list[Failure]()
 
+    def embed_part(crops: list[Crop]) -> tuple[list[Crop], Embedded]:
+        embeddings, indices, failures = embed_files([crop.path for crop in crops], embed)
+        unread.extend(failures)
+        readable = [crops[index] for index in indices]
+        return readable, Embedded(embeddings, Identities.of(readable))
 
-class PeopleTrial:
-    """`query` against `gallery` where the data has them, and otherwise each crop against all the others."""
-
-    def __init__(self, data: Path, kernel: Kernel, embed: Embed, *, rerank: bool) -> None:
-        parts, self._notes = read_people(data)
-        if not (gallery := parts.get("gallery") or parts.get(None)):
-            raise DataError(f"{data} has no gallery or test part. To score one of its folders, name that folder.")
-        self._kernel, self._rerank = kernel, rerank
-        self._gallery = _embedded(gallery, embed)
-        self._queries = _embedded(parts["query"], embed) if "query" in parts else self._gallery
-
-    def evaluation(self) -> PeopleEvaluation:
-        queries, gallery = self._queries, self._gallery
-        caveat = Identities.of(gallery.crops + ([] if queries is gallery else queries.crops)).caveat
-        return PeopleEvaluation(
-            caveat=caveat,
-            notes=self._notes + ([caveat_note(caveat)] if caveat else []),
-            images=len(queries.crops),
-            groups=len({crop.person for crop in queries.crops}),
-            figures=tuple(ranking_figures(self._kernel, queries.embedded, gallery.embedded, rerank=self._rerank)),
-            unread=gallery.unread + ([] if queries is gallery else queries.unread),
-        )
-
-    def picture(self) -> Image.Image:
-        """Of queries at even steps, neither the best nor the worst."""
-        found = rankings(self._kernel, self._queries.embedded, self._gallery.embedded, rerank=self._rerank)
-        spaced = islice(found, 0, None, -(-len(self._queries.crops) // _ROWS_PICTURED))
-        return ranked_sheet(spaced, self._queries.crops, self._gallery.crops)
-
-
-def _embedded(crops: list[Crop], embed: Embed) -> _Part:
-    embeddings, indices, unread = embed_files([crop.path for crop in crops], embed)
-    read = [crops[place] for place in indices]
-    return _Part(read, Embedded(embeddings, Identities.of(read)), unread)
+    if not (crops := parts.get("gallery") or parts.get(None)):
+        raise DataError(f"{data} has no gallery or test part. To score one of its folders, name that folder.")
+    gallery_crops, gallery = embed_part(crops)
+    query_crops, queries = embed_part(parts["query"]) if "query" in parts else (gallery_crops, gallery)
+    if picture:  # Of evenly spaced queries, so that the examples are not cherry-picked.
+        step = stride(len(query_crops), _ROWS_PICTURED).step
+        shown = islice(rankings(kernel, queries, gallery, rerank=rerank), 0, None, step)
+        draw_rankings(shown, query_crops, gallery_crops).save(picture, "PNG")
+    caveat = Identities.of(gallery_crops + ([] if queries is gallery else query_crops)).caveat
+    return ReidEvaluation(
+        caveat=caveat,
+        notes=notes + ([caveat_note(caveat)] if caveat else []),
+        images=len(query_crops),
+        groups=len({crop.person for crop in query_crops}),
+        figures=tuple(ranking_metrics(kernel, queries, gallery, rerank=rerank)),
+        unread=unread,
+    )
 
 
 def _evaluate(request: EvaluationRequest) -> Evaluation:
-    trial = PeopleTrial(request.data, request.model.build_kernel(), request.embed, rerank=request.rerank)
-    if request.picture:
-        trial.picture().save(request.picture, "PNG")
-    return trial.evaluation()
+    kernel = request.model.build_kernel()
+    return evaluate_reid(request.data, kernel, request.embed, rerank=request.rerank, picture=request.picture)
 
 
 EVALUATOR = Evaluator(lambda request: not request.model.labels, _evaluate, ranks=True)

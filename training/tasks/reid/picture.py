@@ -1,4 +1,4 @@
-"""A sheet of ranked results: a query on the left of each row, and its first hits, framed by whether they are right."""
+"""Draws rankings: each row has a query on the left, and its top hits framed as right or wrong."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,7 +12,7 @@ _HEIGHT, _WIDTH, _GAP, _HITS = 128, 64, 8, 10
 _RIGHT, _WRONG = "#0072b2", "#d55e00"
 
 
-def ranked_sheet(rankings: Iterable[Ranking], queries: Sequence[Crop], gallery: Sequence[Crop]) -> Image.Image:
+def draw_rankings(rankings: Iterable[Ranking], queries: Sequence[Crop], gallery: Sequence[Crop]) -> Image.Image:
     rows = list(rankings)
     sheet = Image.new("RGB", ((_HITS + 1) * (_WIDTH + _GAP) + 3 * _GAP, len(rows) * (_HEIGHT + _GAP) + _GAP), "white")
     pen = ImageDraw.Draw(sheet)
@@ -22,10 +22,9 @@ def ranked_sheet(rankings: Iterable[Ranking], queries: Sequence[Crop], gallery: 
         for rank, (hit, correct) in enumerate(zip(ranking.order[:_HITS], ranking.correct, strict=False), 1):
             left = 3 * _GAP + rank * (_WIDTH + _GAP)
             sheet.paste(_tile(gallery[hit]), (left, top))
-            pen.rectangle(
-                (left - 3, top - 3, left + _WIDTH + 2, top + _HEIGHT + 2), None, _RIGHT if correct else _WRONG, 3
-            )
-            if not correct:  # Colour alone does not tell everybody.
+            frame = left - 3, top - 3, left + _WIDTH + 2, top + _HEIGHT + 2
+            pen.rectangle(frame, outline=_RIGHT if correct else _WRONG, width=3)
+            if not correct:  # A mark as well as a colour, for colour-blind readers.
                 pen.text((left + 3, top), "x", _WRONG, font_size=20, stroke_width=2, stroke_fill="white")
     return sheet
 

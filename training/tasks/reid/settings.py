@@ -1,12 +1,8 @@
-"""Recipes for finding people."""
+"""The recipe of a person re-identification model."""
 
 from typing import Annotated
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from curvelens.models.losses.learned_kernel import Geometry
 from curvelens.models.nets.person import PersonArchitecture

@@ -1,4 +1,4 @@
-"""The crops that training may use, and the people that it holds out."""
+"""Audits person crops, and splits them by identity into training and validation parts."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ from curvelens.training.data.cache import Cache
 from curvelens.training.data.examples import Example, Parts
 from curvelens.training.tasks.reid.data import NOBODY, UNKNOWN_CAMERA, Crop, Identities, caveat_note, read_people
 
-_MOST_VALIDATION_CROPS = 1500
+_MOST_VALIDATION_CROPS = 1500  # Bounds the cost of validating each epoch. A judgement.
 
 
 def audit_people(data: Path, cache: Cache) -> tuple[Audit, list[Crop]]:
-    """The readable crops of named people, outside the test part."""
+    """Return the audit, and the readable crops of known people outside the test part."""
 
-    def look() -> tuple[Audit, list[Crop]]:
+    def run_audit() -> tuple[Audit, list[Crop]]:
         given, notes = read_people(data)
         if not given.keys() & {"train", None}:
             raise DataError(f"{data} has no training part.")
@@ -32,11 +32,11 @@ def audit_people(data: Path, cache: Cache) -> tuple[Audit, list[Crop]]:
         found = audit(parts, cache, notes, classes="people")
         return found, [crops[example.path] for example in found.parts["train"]]
 
-    return cache.memoise(("people", data), look)
+    return cache.memoise(("people", data), run_audit)
 
 
 def training_crops(crops: Sequence[Crop], val_share: float, seed: int) -> tuple[list[Crop], list[Crop]]:
-    """Divided between people to learn from and people to choose on, who must each have been seen twice."""
+    """Return training and validation crops of different people. A validation person must have a true match."""
     cameras_of = defaultdict(list)
     for crop in crops:
         cameras_of[crop.person].append(crop.camera)

@@ -1,4 +1,4 @@
-"""The reid task: trains a person encoder, by default from the built-in one."""
+"""The reid task: trains a person encoder, by default from the built-in one. The schedules here are judgements."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Re-identification: a kernel softmax over the training people for each body part, and a triplet loss on the whole."""
+"""Trains a person encoder by an identity loss (a kernel softmax) on each body part, and a triplet loss overall."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,25 +13,25 @@ from torch.nn.functional import cross_entropy, one_hot
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError
 from curvelens.models.losses.distributed import all_gather
+from curvelens.models.losses.margins import margin_warmup
 from curvelens.models.losses.triplet import triplet_loss
-from curvelens.models.nets.person import PersonEncoder, Views, joined
+from curvelens.models.nets.person import PersonEncoder, Views, join_parts
 from curvelens.training.data.cache import Cache
 from curvelens.training.data.disk_array import DiskArray, Inputs
 from curvelens.training.engine.device import in_float32
 from curvelens.training.engine.predictions import Predictions, predict
 from curvelens.training.engine.warm_start import check_restored, parent_weights
 from curvelens.training.tasks.reid.augment import augment_person, through_other_cameras
-from curvelens.training.tasks.reid.data import Crop, Identities, part_folders, read_crops
-from curvelens.training.tasks.reid.ranking import Embedded, mean_average_precision, ranking_figures
+from curvelens.training.tasks.reid.data import Crop, Identities, read_people
+from curvelens.training.tasks.reid.ranking import Embedded, mean_average_precision, ranking_metrics
 from curvelens.training.tasks.reid.settings import ReidRecipe
 from curvelens.training.tasks.reid.splitting import audit_people, training_crops
 
-_MARGIN_WARMUP_SHARE = 0.3
-_CROPS_FOR_A_CENTRE = 4
+_CROPS_FOR_A_CENTRE = 4  # A judgement: the centres only initialise the class weights.
 
 
 class ReidTraining:
-    """With a frozen backbone, the inputs are its `views`, and `model` is only what lies above it."""
+    """A person encoder's `Trainable`. With a frozen backbone, inputs are cached `views` and `model` is the rest."""
 
     def __init__(self, recipe: ReidRecipe, data: Path, cache: Cache, parent: Bundle | None = None) -> None:
         self.recipe, self._cache, self._frozen = recipe, cache, recipe.model.frozen
@@ -40,17 +40,17 @@ class ReidTraining:
         self.train_paths, self.val_paths = ([crop.path for crop in part] for part in (train, val))
         _, labels, counts = np.unique(Identities.of(train).people, return_inverse=True, return_counts=True)
         self._crops_of = np.split(labels.argsort(kind="stable"), counts.cumsum()[:-1])
-        # Between drawing people evenly, which wears out the few crops of some, and drawing crops evenly.
-        self._chances = counts**0.5 / np.sum(counts**0.5)
+        # Square-root sampling: drawing people uniformly would overfit those who have few crops.
+        self._probabilities = counts**0.5 / np.sum(counts**0.5)
         torch.manual_seed(recipe.seed)
         self.net = net = PersonEncoder(recipe.model, recipe.geometry, len(counts))
         if parent:
             parent_weights(parent).restore(net)
             check_restored(net, parent)
-        self.model = (
-            nn.ModuleDict({"necks": net.necks, "space": net.space, "heads": net.heads}) if self._frozen else net
-        )
+        above_backbone = nn.ModuleDict({"necks": net.necks, "space": net.space, "heads": net.heads})
+        self.model = above_backbone if self._frozen else net
         self._inputs, self.val = self.read(train), Identities.of(val)
+        self.epoch_size = len(self._inputs)
         self.val_pixels = cache.pixels(self.val_paths, recipe.model.input_size)[:]
         self.shifted_val_pixels = cache.memoise(
             ("shifted", *self.val_paths, recipe.model.input_size),
@@ -62,11 +62,7 @@ class ReidTraining:
             shifted = cache.memoise(plain.file, lambda: predict(net.backbone, net.views, self.shifted_val_pixels))
             self._val_inputs = (plain[:], shifted)
         if parent:
-            self._start_heads_at_their_people()
-
-    @property
-    def epoch_size(self) -> int:
-        return len(self._inputs)
+            self._imprint_class_weights()
 
     def read(self, crops: Sequence[Crop]) -> DiskArray:
         paths, model = [crop.path for crop in crops], self.recipe.model
@@ -75,10 +71,10 @@ class ReidTraining:
         return self._cache.features(paths, model.input_size, Views(self.net), model.model_dump_json())
 
     def batch(self, indices: NDArray[np.int64], rng: np.random.Generator) -> Sequence[NDArray[Any]]:
-        """A few crops each of several people, so that every crop has both kinds of partner."""
+        """Sample P people with K crops each, so every crop has positives and negatives. `indices` sets the size."""
         count = min(max(2, len(indices) // self.recipe.loss.crops_per_person), len(self._crops_of))
         each = max(1 + bool(self.recipe.loss.triplet), len(indices) // count)
-        people = rng.choice(len(self._crops_of), count, replace=False, p=self._chances)
+        people = rng.choice(len(self._crops_of), count, replace=False, p=self._probabilities)
         chosen = np.concatenate([np.resize(rng.permutation(self._crops_of[person]), each) for person in people])
         inputs = self._inputs[chosen]
         if not self._frozen:
@@ -90,33 +86,33 @@ class ReidTraining:
         parts = net.parts(inputs[:, 0] if self._frozen else net.regions(inputs))
         with in_float32(inputs.device):
             kernel = net.space.kernel
-            margin = settings.margin * min(1.0, progress / _MARGIN_WARMUP_SHARE)
-            logits = [head(kernel, kernel.points(net.evened(parts[at]))) for at, head in enumerate(net.heads)]
+            margin = settings.margin * margin_warmup(progress)
+            logits = [head(kernel, kernel.points(net.compress_norms(parts[at]))) for at, head in enumerate(net.heads)]
             targets = people.repeat(len(parts))
-            held_back = torch.cat(logits) - margin * one_hot(targets, len(self._crops_of))
-            softmax = cross_entropy(held_back, targets, label_smoothing=settings.smoothing)
+            with_margin = torch.cat(logits) - margin * one_hot(targets, len(self._crops_of))
+            softmax = cross_entropy(with_margin, targets, label_smoothing=settings.smoothing)
             if not settings.triplet:
                 return softmax
-            points = all_gather(kernel.points(net.evened(joined(parts))))
+            points = all_gather(kernel.points(net.compress_norms(join_parts(parts))))
             return softmax + settings.triplet * triplet_loss(kernel.logits(points, points), all_gather(people))
 
     def validate(self) -> dict[str, float]:
-        """No user has the training cameras, so half of the score is earned through other ones."""
+        """Return mAP on the plain crops and through simulated cameras, since users' cameras will differ."""
         kernel = self.net.space.fixed_kernel
         plain, shifted = (mean_average_precision(kernel, self.embedded(each, self.val)) for each in self._val_inputs)
         return {"mAP": plain, "mAP through other cameras": shifted, "score": (plain + shifted) / 2}
 
     def test(self, data: Path) -> dict[str, float]:
-        """Score the query part against the gallery part. Only experiments do."""
-        if not {"query", "gallery"} <= (folders := part_folders(data)).keys():
+        """Score the query part against the gallery part, which only experiments ask for."""
+        parts = self._cache.memoise(("crops", data), lambda: read_people(data).parts)
+        if not {"query", "gallery"} <= parts.keys():
             raise DataError(f"{data} needs a query part and a gallery part.")
 
-        def embedded(part: str) -> Embedded:
-            crops = self._cache.memoise(("crops", folders[part]), lambda: read_crops(folders[part]))
+        def embedded(crops: list[Crop]) -> Embedded:
             rows = self.read(crops)
             return self.embedded(rows, Identities.of([crops[index] for index in rows.indices]))
 
-        metrics = ranking_figures(self.net.space.fixed_kernel, embedded("query"), embedded("gallery"))
+        metrics = ranking_metrics(self.net.space.fixed_kernel, embedded(parts["query"]), embedded(parts["gallery"]))
         return {metric.name: metric.value for metric in metrics} | {"clipped": float(self.clipped().mean())}
 
     def held_out(self) -> Predictions:
@@ -132,17 +128,18 @@ class ReidTraining:
         return Embedded(kernel.embed(kernel.points(self.outputs(inputs))), identities)
 
     def outputs(self, inputs: Inputs) -> NDArray[np.float32]:
-        self.net.whitening = self.net.whitening.to(self.net.space.log_xi.device)
-        return predict(
-            self.model, lambda each: self.net.outputs(each if self._frozen else self.net.views(each)), inputs
-        )
+        net = self.net
+        net.whitening = net.whitening.to(net.space.log_xi.device)
+        return predict(self.model, lambda each: net.outputs(each if self._frozen else net.views(each)), inputs)
 
-    def _start_heads_at_their_people(self) -> None:
-        """Random class weights would first undo what the encoder knows."""
+    def _imprint_class_weights(self) -> None:
+        """Start each class weight at its person's mean embedding. Random ones would disturb a trained encoder."""
         net, kernel = self.net.eval(), self.net.space.fixed_kernel
 
         def parts(inputs: Tensor) -> Tensor:
-            return torch.cat(list(map(net.evened, net.parts(inputs[:, 0] if self._frozen else net.regions(inputs)))), 1)
+            return torch.cat(
+                list(map(net.compress_norms, net.parts(inputs[:, 0] if self._frozen else net.regions(inputs)))), 1
+            )
 
         self.model.to(self._cache.device)
         centres = [

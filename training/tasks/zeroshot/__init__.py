@@ -1,1 +1,1 @@
-"""Learning classes from their attributes alone: its data and its measures."""
+"""Generalised zero-shot classification: recognises unseen classes from their attributes alone."""

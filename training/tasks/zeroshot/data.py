@@ -21,7 +21,7 @@ _CUB_ATTRIBUTES = "class_attribute_labels_continuous.txt"
 
 @dataclass(frozen=True)
 class ZeroShotSet:
-    """`samples` are paths or rows of features. Those of unseen classes are all in the test part."""
+    """A zero-shot data set. `samples` are paths or feature rows, and unseen classes occur only in the test part."""
 
     class_names: list[str]
     attribute_names: list[str]
@@ -48,17 +48,15 @@ def read_zero_shot(data: Path, lists: Path | None) -> ZeroShotSet:
 
 
 def _from_feature_files(data: Path) -> ZeroShotSet:
-    """As SUN, AWA1, AWA2 and CUB are published for zero-shot work. MATLAB counts from 1."""
+    """Read the .mat files in which SUN, AWA1, AWA2 and CUB are published. MATLAB's indices start at 1."""
     try:
         features, splits = (loadmat(str(data / name), squeeze_me=True) for name in (_FEATURES, _SPLITS))
         parts = [np.ravel(splits[f"{part}_loc"]).astype(int) - 1 for part in ("trainval", "test_seen", "test_unseen")]
         used, attributes = np.concatenate(parts), splits["att"].T.astype(np.float32)
-        names = data / "predicates.txt"
+        names_file, unnamed = data / "predicates.txt", [f"attribute {at + 1}" for at in range(attributes.shape[1])]
         return ZeroShotSet(
             class_names=[str(name).strip() for name in splits["allclasses_names"]],
-            attribute_names=_numbered(names)
-            if names.is_file()
-            else [f"attribute {at + 1}" for at in range(attributes.shape[1])],
+            attribute_names=_numbered_names(names_file) if names_file.is_file() else unnamed,
             attributes=attributes,
             samples=features["features"].T[used].astype(np.float32),
             classes=features["labels"][used].astype(np.int64) - 1,
@@ -72,9 +70,9 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
     def listed(name: str) -> Path:
         return next(lists.rglob(name), lists / name)
 
-    names, found = _numbered(listed("classes.txt")), Names(class_folders(data).items())
+    names, found = _numbered_names(listed("classes.txt")), Names(class_folders(data).items())
     folders = {name: paths for name in names if (paths := found.get(name))}
-    attribute_names = _numbered(listed("attributes.txt"))
+    attribute_names = _numbered_names(listed("attributes.txt"))
     try:
         attributes = np.loadtxt(attribute_file, np.float32, ndmin=2)
     except ValueError as error:
@@ -84,7 +82,7 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
     if missing := [name for name in names if name not in folders]:
         raise DataError(f"{data} has no folder for the class {missing[0]}.")
     unseen = {label_key(name) for line in _lines(listed("testclasses.txt")) for name in (line, *line.split())}
-    # By stem, since copies of the set differ in their suffix.
+    # Match by file stem, since copies of CUB use different image formats.
     held = {label_key(written_path(line.split()[0]).stem) for line in _lines(listed("test_seen_PS.txt"))}
     paths = [path for name in names for path in folders[name]]
     return ZeroShotSet(
@@ -97,8 +95,8 @@ def _from_cub_lists(data: Path, lists: Path, attribute_file: Path) -> ZeroShotSe
     )
 
 
-def _numbered(file: Path) -> list[str]:
-    """From lines of a number and a name."""
+def _numbered_names(file: Path) -> list[str]:
+    """Return the names from a file whose lines are a number and a name."""
     return [line.split(maxsplit=1)[-1] for line in _lines(file)]
 
 

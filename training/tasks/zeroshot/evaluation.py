@@ -1,4 +1,4 @@
-"""Accuracy on two kinds of class at once, and the bias that balances them."""
+"""Evaluates generalised zero-shot accuracy, and balances seen against unseen classes by calibrated stacking."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,36 +9,36 @@ from curvelens.models.geometry.arrays import unit
 from curvelens.serving.inference.results import Embedding
 from curvelens.serving.results import Failure
 from curvelens.training.engine.evaluation import Evaluation, EvaluationRequest, Evaluator, embed_files
+from curvelens.training.engine.intervals import BOOTSTRAP_DRAWS
 from curvelens.training.tasks.zeroshot.data import read_zero_shot
 
 Logits = NDArray[np.floating]
 Labels = NDArray[np.int64]
-Kinds = NDArray[np.bool_]
+ClassMask = NDArray[np.bool_]
 
-_BIASES_TRIED, _DRAWS = 81, 1000
+_BIASES_TRIED = 81  # Quantiles of the margin between the two kinds of class. A judgement.
 
 
-def balancing_bias(logits: Logits, truth: Labels, favoured: Kinds) -> tuple[float, float]:
-    """What to add to the `favoured` classes for the best harmonic mean, and that mean."""
+def balancing_bias(logits: Logits, truth: Labels, favoured: ClassMask) -> tuple[float, float]:
+    """Return the bias on the `favoured` classes' logits that maximises the harmonic mean, and that mean."""
     ours, others = (np.where(favoured == kind, logits, -np.inf) for kind in (True, False))
-    leads = others.max(axis=1) - ours.max(axis=1)
+    margins = others.max(axis=1) - ours.max(axis=1)
 
     def mean_with(bias: float) -> float:
-        accuracies, kinds = _by_class(
-            np.where(bias > leads, ours.argmax(axis=1), others.argmax(axis=1)), truth, favoured
-        )
-        return _harmonic(accuracies[kinds].mean(), accuracies[~kinds].mean())
+        answers = np.where(bias > margins, ours.argmax(axis=1), others.argmax(axis=1))
+        accuracies, mask = _class_accuracies(answers, truth, favoured)
+        return _harmonic(accuracies[mask].mean(), accuracies[~mask].mean())
 
-    best = max(np.quantile(leads, np.linspace(0, 1, _BIASES_TRIED)).tolist(), key=mean_with)
+    best = max(np.quantile(margins, np.linspace(0, 1, _BIASES_TRIED)).tolist(), key=mean_with)
     return best, mean_with(best)
 
 
-def zero_shot_figures(logits: Logits, truth: Labels, seen: Kinds, seen_bias: float) -> tuple[Metric, ...]:
-    """Each is a mean over classes, and its interval resamples them."""
-    accuracies, kinds = _by_class((logits + seen_bias * seen).argmax(axis=1), truth, seen)
-    alone = _by_class(np.where(seen, -np.inf, logits).argmax(axis=1), truth, seen)[0]
-    rng, groups = np.random.default_rng(0), (accuracies[kinds], accuracies[~kinds], alone[~kinds])
-    means = [np.append(each.mean(), rng.choice(each, (_DRAWS, len(each))).mean(axis=1)) for each in groups]
+def zero_shot_metrics(logits: Logits, truth: Labels, seen: ClassMask, seen_bias: float) -> tuple[Metric, ...]:
+    """Return seen and unseen per-class accuracy and their harmonic mean, with a bootstrap over classes."""
+    accuracies, mask = _class_accuracies((logits + seen_bias * seen).argmax(axis=1), truth, seen)
+    alone = _class_accuracies(np.where(seen, -np.inf, logits).argmax(axis=1), truth, seen)[0]
+    rng, groups = np.random.default_rng(0), (accuracies[mask], accuracies[~mask], alone[~mask])
+    means = [np.append(each.mean(), rng.choice(each, (BOOTSTRAP_DRAWS, len(each))).mean(axis=1)) for each in groups]
     harmonic = np.array(list(map(_harmonic, means[0], means[1], strict=True)))
     named = {"harmonic mean": harmonic, "seen": means[0], "unseen": means[1], "unseen, among unseen alone": means[2]}
     return tuple(
@@ -47,9 +47,9 @@ def zero_shot_figures(logits: Logits, truth: Labels, seen: Kinds, seen_bias: flo
     )
 
 
-def _by_class(answers: Labels, truth: Labels, kinds: Kinds) -> tuple[NDArray[np.float64], Kinds]:
+def _class_accuracies(answers: Labels, truth: Labels, mask: ClassMask) -> tuple[NDArray[np.float64], ClassMask]:
     present, own = np.unique(truth, return_inverse=True)
-    return np.bincount(own, answers == truth) / np.bincount(own), kinds[present]
+    return np.bincount(own, answers == truth) / np.bincount(own), mask[present]
 
 
 def _harmonic(one: float, other: float) -> float:
@@ -74,11 +74,10 @@ def _evaluate(request: EvaluationRequest) -> Evaluation:
         points = kernel.points(unit(samples))
     rows = [dict(zip(source.attribute_names, row, strict=True)) for row in source.attributes.tolist()]
     results = request.backend.embed_attributes(request.name, rows).results
-    prototypes = kernel.restore(
-        np.array([each.embedding for each in results if isinstance(each, Embedding)], np.float32)
-    )
-    figures = zero_shot_figures(kernel.logits(points, prototypes), truth, seen, model.attributes.seen_bias)
-    return Evaluation(images=len(truth), groups=len(np.unique(truth)), figures=figures, unread=unread)
+    embedded = [each.embedding for each in results if isinstance(each, Embedding)]
+    prototypes = kernel.restore(np.array(embedded, np.float32))
+    metrics = zero_shot_metrics(kernel.logits(points, prototypes), truth, seen, model.attributes.seen_bias)
+    return Evaluation(images=len(truth), groups=len(np.unique(truth)), figures=metrics, unread=unread)
 
 
 EVALUATOR = Evaluator(lambda request: request.model.attributes is not None, _evaluate)

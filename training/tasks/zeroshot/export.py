@@ -1,4 +1,4 @@
-"""Writing an attribute network, and the frozen encoder that it was trained for, as a bundle."""
+"""Exports an attribute network as a bundle, with the frozen image encoder that it was trained against."""
 
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,8 @@ def write_zero_shot(trial: AttributeTraining, final: AttributeTraining, folder: 
     recipe, features, source = final.recipe, final.features, final.features.source
     learned = final.model.space.fixed_kernel
     kernel = rescale_kernel(learned, learned.points(features.outputs))
-    save_halved(
-        export_graph(final.model, source.attributes[0], ["embedding"], input_name="attributes"), folder / _GRAPH
-    )
+    graph = export_graph(final.model, source.attributes[0], ["embedding"], input_name="attributes")
+    save_halved(graph, folder / _GRAPH)
     check_parity(final.model, Session(folder / _GRAPH), source.attributes)
     seen_bias, harmonic_mean = trial.seen_bias(kernel)
     attributes = Attributes(
@@ -32,17 +31,10 @@ def write_zero_shot(trial: AttributeTraining, final: AttributeTraining, folder: 
         seen_bias=seen_bias,
         photo_bias=trial.photo_bias(kernel),
     )
-    described: dict[str, Any] = {"encoder": None}
+    fields: dict[str, Any] = {"encoder": None}
     if features.extractor and features.head:
         encoder = FewShotEncoder(features.extractor, features.head, recipe.geometry)
-        described = write_few_shot_encoder(encoder, recipe.model, source.samples[~source.in_test].tolist(), folder)
-    figures = {"seen classes held out of a trial run": (Metric(name="harmonic mean", value=harmonic_mean),)}
-    finish_bundle(
-        folder,
-        recipe,
-        labels=(),
-        attributes=attributes,
-        figures=figures,
-        **described,
-        **kernel_fields(kernel, recipe.geometry),
-    )
+        fields = write_few_shot_encoder(encoder, recipe.model, source.samples[~source.in_test].tolist(), folder)
+    metrics = {"seen classes held out of a trial run": (Metric(name="harmonic mean", value=harmonic_mean),)}
+    fields |= kernel_fields(kernel, recipe.geometry)
+    finish_bundle(folder, recipe, labels=(), attributes=attributes, figures=metrics, **fields)

@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from curvelens.models.nets.few_shot import FewShotArchitecture
 from curvelens.models.validation import Strict
 from curvelens.training.engine.settings import Recipe, Schedule, Share
-from curvelens.training.tasks.fewshot.settings import DescribedData, GentleGeometry
+from curvelens.training.tasks.fewshot.settings import ClassSplitData, FewShotGeometry
 
 
 class AttributeNetwork(Strict):
@@ -26,9 +26,9 @@ class ZeroShotSchedule(Schedule):
 
 
 class ZeroShotRecipe(Recipe):
-    data: DescribedData = DescribedData()
+    data: ClassSplitData = ClassSplitData()
     model: FewShotArchitecture = FewShotArchitecture()
-    geometry: GentleGeometry = GentleGeometry()
+    geometry: FewShotGeometry = FewShotGeometry()
     network: AttributeNetwork = AttributeNetwork()
     schedule: ZeroShotSchedule = ZeroShotSchedule()
 

@@ -10,14 +10,15 @@ from curvelens.training.data.cache import Cache
 from curvelens.training.engine.context import RunContext
 from curvelens.training.engine.predictions import predict
 from curvelens.training.engine.task import Phase, Pipeline, Task
-from curvelens.training.tasks.zeroshot.evaluation import zero_shot_figures
+from curvelens.training.tasks.zeroshot.evaluation import zero_shot_metrics
 from curvelens.training.tasks.zeroshot.export import write_zero_shot
 from curvelens.training.tasks.zeroshot.settings import ZeroShotRecipe
 from curvelens.training.tasks.zeroshot.training import AttributeTraining, TrainingFeatures
 
 
 def build(recipe: ZeroShotRecipe, data: Path, context: RunContext) -> Pipeline:
-    features = TrainingFeatures.read(recipe, data, context.cache)
+    read = partial(TrainingFeatures.read, recipe, data, context.cache)
+    features = context.cache.memoise((data, recipe.data, recipe.model), read)
     trial, final = (AttributeTraining(recipe, features, trial=each) for each in (True, False))
     phases = [Phase("trial", trial, recipe.schedule), Phase("attributes", final, recipe.schedule, validated=False)]
     write = partial(write_zero_shot, trial, final)
@@ -33,8 +34,8 @@ def _test(trial: AttributeTraining, final: AttributeTraining, cache: Cache) -> d
     else:
         outputs = unit(samples)
     kernel = final.model.space.fixed_kernel
-    logits = kernel.logits(kernel.points(outputs), final.described(np.arange(len(source.class_names))))
-    metrics = zero_shot_figures(logits, truth, source.seen, trial.seen_bias(kernel)[0])
+    logits = kernel.logits(kernel.points(outputs), final.prototypes(np.arange(len(source.class_names))))
+    metrics = zero_shot_metrics(logits, truth, source.seen, trial.seen_bias(kernel)[0])
     return {metric.name: metric.value for metric in metrics}
 
 
