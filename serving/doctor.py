@@ -43,7 +43,7 @@ class DoctorReport(BaseModel):
     checks: list[Check]
 
 
-def check_up(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> DoctorReport:
+def run_checks(settings: Settings, *, must_exist: bool = False, vacuum: bool = False) -> DoctorReport:
     """Run every check, without creating a data folder or a store. With `must_exist`, their absence is a fault."""
     with ExitStack() as stack:
         unused = {} if settings.has_home else {"home": Path(stack.enter_context(tempfile.TemporaryDirectory()))}

@@ -55,13 +55,15 @@ class Service(Engine):
             self._resuming.start()
 
     def close(self) -> None:
-        """Requeue the running jobs, stop the threads and close the store."""
+        """Requeue the running jobs, store what searches have worked out, stop the threads and close the store."""
         if self._resuming.is_alive():
             self._resuming.join()
         if self._jobs:
             self._jobs.worker.close()
         if self._maintenance:
             self._maintenance.close()
+        elif self._gallery_registry:
+            self._gallery_registry.save_flagged()
         super().close()
         if self._opened:
             self._opened.close()

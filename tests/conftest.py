@@ -48,7 +48,7 @@ def chromium():
 
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
-    """The weights that `fewshot` borrows, which from here on are in the hub's cache."""
+    """The external weights of `fewshot`, which from here on are in the hub's cache."""
     try:
         return Backbones(tmp_path_factory.mktemp("unused")).weights(Bundle.open(BUILT_IN / "fewshot").manifest.backbone)
     except DownloadError:

@@ -11,7 +11,7 @@ from curvelens.models.bundle.manifest import GraphFiles
 from curvelens.models.bundle.runtime import fold_constants
 from curvelens.models.errors import BundleError
 
-BORROWED = "borrowed."
+EXTERNAL_PREFIX = "borrowed."
 """Prefixes the graph input of each external weight, before its published name. Stored graphs fix the value."""
 HALVED = ".half"
 """Ends the name of a weight that is stored as float16."""
@@ -30,9 +30,9 @@ def assemble(stored_graph: Path, weights: Path, files: GraphFiles, folder: Path)
     """Write the complete float graph into `folder`, and its int8 version if `files` names one."""
     model, tensors = onnx.load(stored_graph, load_external_data=False), load_file(weights)
     own = {tensor.name.removesuffix(HALVED) for tensor in model.graph.initializer}
-    for wanted in [each for each in model.graph.input if each.name.startswith(BORROWED)]:
-        if (tensor := tensors.pop(wanted.name.removeprefix(BORROWED), None)) is None:
-            raise BundleError(f"The backbone has no weight {wanted.name.removeprefix(BORROWED)}.")
+    for wanted in [each for each in model.graph.input if each.name.startswith(EXTERNAL_PREFIX)]:
+        if (tensor := tensors.pop(name := wanted.name.removeprefix(EXTERNAL_PREFIX), None)) is None:
+            raise BundleError(f"The backbone has no weight {name}.")
         model.graph.initializer.append(numpy_helper.from_array(tensor.astype(np.float32, copy=False), wanted.name))
         model.graph.input.remove(wanted)
     fold_constants(model.SerializeToString(), folder / files.float_graph)

@@ -2,15 +2,12 @@
 
 import logging
 import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
-from curvelens.models.bundle.folder import MANIFEST, Bundle, file_hash, staged, write_manifest
+from curvelens.models.bundle.folder import CACHED, MANIFEST, Bundle, file_hash, write_manifest
 from curvelens.models.bundle.manifest import Backbone
-from curvelens.models.errors import BundleError, DownloadError
+from curvelens.models.errors import DownloadError
 
 logger = logging.getLogger(__name__)
 
@@ -23,28 +20,23 @@ class Backbones:
     given: Path | None = None
 
     def is_assembled(self, bundle: Bundle) -> bool:
-        return (self._cache_folder(bundle) / MANIFEST).exists()
+        return (self.folder / bundle.hash / CACHED / MANIFEST).exists()
 
     def assembled(self, bundle: Bundle) -> Bundle:
         """Return the bundle with its external weights inserted. It is written atomically, and rebuilt if damaged."""
         backbone, files = bundle.manifest.backbone, bundle.manifest.encoder
         if backbone is None or files is None:
             return bundle
-        (cached_model := self._cache_folder(bundle)).parent.mkdir(exist_ok=True)
-        with FileLock(cached_model.with_suffix(".lock")):
-            with suppress(BundleError):
-                return Bundle.open(cached_model)
+
+        def write(draft: Path) -> None:
             from curvelens.models.bundle.assembly import assemble
 
-            weights = self.weights(backbone)
-            for leftover in (path for path in cached_model.parent.iterdir() if path.is_dir()):
-                shutil.rmtree(leftover)
-            with staged(cached_model) as draft:
-                assemble(bundle.path(files.float_graph), weights, files, draft)
-                shutil.copyfile(bundle.path(files.reference), draft / files.reference)
-                hashes = {path.name: file_hash(path) for path in sorted(draft.iterdir())}
-                write_manifest(draft, bundle.manifest.model_copy(update={"backbone": None, "files": hashes}))
-            return Bundle.open(cached_model)
+            assemble(bundle.path(files.float_graph), self.weights(backbone), files, draft)
+            shutil.copyfile(bundle.path(files.reference), draft / files.reference)
+            hashes = {path.name: file_hash(path) for path in sorted(draft.iterdir())}
+            write_manifest(draft, bundle.manifest.model_copy(update={"backbone": None, "files": hashes}))
+
+        return Bundle.cached(self.folder / bundle.hash, bundle.name, write)
 
     def weights(self, backbone: Backbone) -> Path:
         if self.given is None:
@@ -54,9 +46,6 @@ class Backbones:
             if _has_expected_hash(path, backbone):
                 return path
         raise DownloadError(f"{given} holds no whole copy of {_address(backbone)}, whose SHA-256 is {backbone.sha256}.")
-
-    def _cache_folder(self, bundle: Bundle) -> Path:
-        return self.folder / bundle.hash / "model"
 
 
 def _downloaded(backbone: Backbone) -> Path:

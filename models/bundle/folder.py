@@ -4,12 +4,13 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from filelock import FileLock
 from pydantic import ValidationError
 
 from curvelens.models.bundle.manifest import FORMAT_VERSION, Card, Manifest, Metric
@@ -18,6 +19,7 @@ from curvelens.models.files import atomic_write
 from curvelens.models.validation import describe
 
 MANIFEST = "manifest.json"
+CACHED = "model"  # The bundle's own folder within a cache folder.
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Bundle:
     folder: Path
     manifest: Manifest
     written_at: int
+    name: str
 
     @classmethod
     def open(cls, folder: Path) -> Bundle:
@@ -37,11 +40,20 @@ class Bundle:
                 raise _damaged(folder, f"{name} is missing")
             if file_hash(folder / name) != expected:
                 raise _damaged(folder, f"{name} does not match its hash")
-        return cls(folder.resolve(), manifest, (folder / MANIFEST).stat().st_mtime_ns)
+        return cls(folder.resolve(), manifest, (folder / MANIFEST).stat().st_mtime_ns, folder.resolve().name)
 
-    @property
-    def name(self) -> str:
-        return self.folder.name
+    @classmethod
+    def cached(cls, parent: Path, name: str, write: Callable[[Path], None]) -> Bundle:
+        """Open the model `name` from its cache folder, which `write` first fills if it is missing or damaged."""
+        parent.mkdir(exist_ok=True)
+        with FileLock(parent / f"{CACHED}.lock"):
+            with suppress(BundleError):
+                return replace(cls.open(parent / CACHED), name=name)
+            for leftover in (path for path in parent.iterdir() if path.is_dir()):
+                shutil.rmtree(leftover)
+            with staged(parent / CACHED) as draft:
+                write(draft)
+            return replace(cls.open(parent / CACHED), name=name)
 
     @cached_property
     def hash(self) -> str:

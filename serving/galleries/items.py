@@ -9,9 +9,10 @@ import numpy as np
 
 from curvelens.models.errors import InputError, NotFoundError
 from curvelens.models.images.sources import ImageSource
+from curvelens.models.validation import checked
 from curvelens.serving.galleries.fields import label_key
 from curvelens.serving.galleries.index.filters import parse
-from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemPaging, VectorItem
+from curvelens.serving.galleries.options import Caption, Description, ImageCaptions, ItemIds, ItemPaging, VectorItem
 from curvelens.serving.galleries.registry import GalleryRegistry
 from curvelens.serving.galleries.results import Addition, Item, ItemPage, WholeItem
 from curvelens.serving.galleries.storage import rows, writes
@@ -114,6 +115,7 @@ class Items:
 
     def delete(self, name: str, items: Sequence[str]) -> int:
         """Erase all of the items, or none."""
+        checked(ItemIds, {"items": items})
         with self._registry.database.erasing() as session:
             keys = rows.existing_keys(session, gallery := rows.gallery_named(session, name), items)
             return writes.remove_items(session, gallery, ItemRow.key.in_(keys))

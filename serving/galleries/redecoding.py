@@ -51,7 +51,7 @@ class Redecoder:
             moved |= more
         return moved
 
-    def store(self, name: str, report: ProgressCallback = no_progress) -> None:
+    def store(self, name: str, report: ProgressCallback = no_progress, *, wait: bool = True) -> None:
         """Bring the stored vectors up to date. This needs no lock, and resumes after a kill.
 
         Each step commits its vectors together with its progress, and only if no other process has taken that step.
@@ -62,7 +62,7 @@ class Redecoder:
                     return
                 model = self.models.of(session, gallery)
             moved, last = self._step(gallery, model, rows.key_of(gallery, gallery.redecoded_to), report)
-            with self.database.writing() as session:
+            with self.database.writing(wait=wait) as session:
                 if not (now := session.get(GalleryRow, gallery.id)) or _PROGRESS(now) != _PROGRESS(gallery):
                     continue
                 _replace_vectors(session, now, model, {key: moved[key] for key in rows.present_keys(session, [*moved])})

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from cachetools import LRUCache
 
-from curvelens.models.errors import StoreError
+from curvelens.models.errors import InputError, StoreError
 from curvelens.models.hardware import available_memory
 from curvelens.models.images.crop import Box
 from curvelens.models.images.sources import ImageSource
@@ -82,6 +82,8 @@ class GalleryRegistry:
         self, name: str, images: Sequence[ImageSource], box: Box | None = None
     ) -> Iterator[tuple[Snapshot, list[Vectors | Failure]]]:
         """Embed images with a gallery's model, then open a snapshot. A gallery in memory takes one transaction."""
+        if not images:
+            raise InputError("There are no images to send.", code="no_images")
         latest = cache.latest if (cache := self._caches.get(name)) else None
         model = self.models.at_hand(latest.gallery) if latest else None
         while True:
@@ -93,18 +95,25 @@ class GalleryRegistry:
                     return
                 model = snapshot.model
 
-    def save(self, name: str, *, afresh: bool = False) -> Calibration:
+    def save(self, name: str, *, afresh: bool = False, wait: bool = True) -> Calibration:
         """Store what searches would otherwise work out in each process: redecoded vectors, and the calibration."""
-        self.redecoder.store(name)
+        self.redecoder.store(name, wait=wait)
         with self.snapshot(name) as snapshot:
             found = calibrated(snapshot, afresh=afresh)
         if not found.is_stored:
-            with suppress(StoreError), self.database.writing() as session:  # On a full disk, it stays in memory.
+            with suppress(StoreError), self.database.writing(wait=wait) as session:  # Else it stays in memory.
                 now = session.get(GalleryRow, snapshot.gallery.id)
                 if now and now.model_hash == snapshot.gallery.model_hash:
                     now.calibration = found.statistics.model_dump()
                     now.revision += 1
         return found.calibration
+
+    def save_flagged(self) -> None:
+        """Save the galleries in `to_maintain`, for a process that is about to exit. It never waits for a writer."""
+        for name in self.to_maintain.copy():
+            with suppress(Exception):  # Only a cache is lost, which the next process works out again.
+                self.save(name, wait=False)
+        self.to_maintain.clear()
 
     def forget(self, name: str) -> None:
         with self._lookup:

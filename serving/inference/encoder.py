@@ -33,7 +33,7 @@ class Encoder:
 
     def __init__(self, session: Session, manifest: Manifest) -> None:
         self.session, self._size = session, manifest.input_size
-        # On a CPU a borrowed transformer gains nothing from a batch, so even a few photos are spread over the threads.
+        # On a CPU a transformer gains nothing from a batch, so even a few photos are spread over the threads.
         self._batch_size = _GPU_BATCH_SIZE if session.provider == CUDA else 1 if manifest.backbone else BATCH_SIZE
         self.embed = self.task(_embedding)
         self.vectors = self.task(_vector)

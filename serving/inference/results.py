@@ -43,7 +43,7 @@ class Previews(BaseModel):
 
 
 class ModelInfo(BaseModel):
-    """`graph`, `precision` and `provider` are null for a model that is not loaded, since it borrows a backbone."""
+    """`graph`, `precision` and `provider` are null for a model that is not loaded, since its weights are external."""
 
     name: str
     hash: str

@@ -33,16 +33,28 @@ class Maintenance:
     _maintained: dict[int, int] = field(default_factory=dict)  # The revision of each gallery at its last maintenance.
 
     def maintain_changed(self) -> None:
-        """Maintain the large galleries that have changed, and those that a search flagged. No other is loaded."""
+        """Maintain the large galleries that have changed, and those that a search flagged. No other is loaded.
+
+        A fault in one gallery is raised only after the others have had their turn.
+        """
         large = (GalleryRow.size > MOST_EXACT) | GalleryRow.id.in_(select(IndexRow.gallery_id))
         flagged = self.registry.to_maintain.copy()
         with self.registry.database.reading() as session:
             galleries = session.scalars(select(GalleryRow).where(large | GalleryRow.name.in_(flagged))).all()
-        for gallery in galleries:
+        faults = []
+        for done, gallery in enumerate(galleries):
+            self.report("Maintaining galleries", done, len(galleries))
             is_due = gallery.name in flagged or self._maintained.get(gallery.id) != gallery.revision
-            if gallery.name and is_due and self.maintain(gallery.name):
-                self._maintained[gallery.id] = gallery.revision
-                return_free_memory()
+            try:
+                if gallery.name and is_due and self.maintain(gallery.name):
+                    self._maintained[gallery.id] = gallery.revision
+                    return_free_memory()
+            except ConflictError, NotFoundError:
+                pass  # It was deleted or re-embedded meanwhile, or `report` raised, as it will again.
+            except Exception as error:
+                faults.append(error)
+        if faults:
+            raise faults[0]
 
     def maintain(self, name: str) -> bool:
         """Bring a gallery's vectors, index and calibration up to date. Return False if another process is doing so."""

@@ -47,9 +47,10 @@ class Database:
     def writing(self, *, wait: bool = True) -> Iterator[Session]:
         """Begin a transaction that holds the write lock throughout, so that what it reads still holds at its commit.
 
-        Without `wait`, a SQLite store that is being written or vacuumed raises a `StoreError` at once.
+        Without `wait`, a store that is being written or vacuumed raises a `StoreError` at once.
         """
-        with self._dialect.write_lock(wait=wait), self._transaction(self._dialect.begin_writing) as session:
+        begin = self._dialect.begin_writing if wait else self._dialect.begin_writing_at_once
+        with self._dialect.write_lock(wait=wait), self._transaction(begin) as session:
             yield session
 
     @contextmanager

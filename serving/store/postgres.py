@@ -20,6 +20,7 @@ class Postgres:
 
     begin_reading = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
     begin_writing = "SET LOCAL lock_timeout = '60s'; SELECT pg_advisory_xact_lock(hashtext('curvelens'))"
+    begin_writing_at_once = begin_writing.replace("60s", "50ms")
     driver_error: type[Exception] = psycopg.Error
 
     def __init__(self, url: str) -> None:

@@ -43,6 +43,7 @@ class Sqlite:
     """Every write and every checkpoint holds one file lock, which avoids the WAL-reset bug in any version of SQLite."""
 
     begin_reading, begin_writing = "BEGIN", "BEGIN IMMEDIATE"
+    begin_writing_at_once = begin_writing  # It is `write_lock` that waits.
     driver_error: type[Exception] = sqlite3.Error
 
     def __init__(self, file: Path) -> None:

@@ -20,27 +20,28 @@ def test_a_folder_is_loaded_searched_corrected_moved_and_erased(tmp_path, url, r
     (folder / "notes.doc").write_text("No image.")
     query.write_bytes(crop(4, 9).read())
     (tmp_path / "more.csv").write_text("Visitors\nfile;person;camera\nquery.jpg;=Ada;Door\nmissing.jpg;Bo;Door\n")
-    gallery("create", "hall")
-    assert "Added 30. Could not be used: 1." in gallery("add", "hall", folder).stdout
-    assert "Added 0. There already: 30." in gallery("add", "hall", folder).stdout
-    assert "query.jpg: Matches 0004." in gallery("search", "hall", query).stdout
-    assert "missing.jpg: The file cannot be read" in gallery("add", "hall", tmp_path / "more.csv").stderr
+    gallery("create", "lobby")
+    assert "Added 30. Could not be used: 1." in gallery("add", "lobby", folder).stdout
+    assert "Added 0. There already: 30." in gallery("add", "lobby", folder).stdout
+    assert "query.jpg: Matches 0004." in gallery("search", "lobby", query).stdout
+    assert "missing.jpg: The file cannot be read" in gallery("add", "lobby", tmp_path / "more.csv").stderr
 
-    table = gallery("search", "hall", query, "-k", 2, "--filter", '{"camera": {"$in": [2, "Door"]}}', "--csv").stdout
+    table = gallery("search", "lobby", query, "-k", 2, "--filter", '{"camera": {"$in": [2, "Door"]}}', "--csv").stdout
     hits = list(csv.DictReader(io.StringIO(table)))
     assert [(hit["label"], hit["camera"]) for hit in hits] == [("'=Ada", "Door"), ("0004", "2")]
-    gallery("merge", "hall", "=Ada", "--into", "0004")
-    assert "fitted to 10 of the gallery's labels" in gallery("calibrate", "hall").stdout
-    assert json.loads(gallery("calibrate", "hall", "--threshold", 0.99, "--json").stdout)["basis"] == "override"
+    gallery("merge", "lobby", "=Ada", "--into", "0004")
+    assert "fitted to 10 of the gallery's labels" in gallery("calibrate", "lobby").stdout
+    assert json.loads(gallery("calibrate", "lobby", "--threshold", 0.99, "--json").stdout)["basis"] == "override"
 
-    gallery("export", "hall", tmp_path / "hall.zip")
-    assert "exists" in gallery("export", "hall", tmp_path / "hall.zip", fails=True).stderr
-    assert gallery("remove", "hall", "--label", "0004").stdout == "Items erased: 4.\n"
-    assert "Not in this gallery." in gallery("search", "hall", query).stdout
-    gallery("remove", "hall")
-    gallery("import", tmp_path / "hall.zip")
-    assert "malaria" in gallery("reembed", "hall", "malaria").stdout
-    assert json.loads(gallery("list", "hall", "--label", "0004", "--json").stdout)["total"] == 4
+    gallery("export", "lobby", tmp_path / "lobby.zip")
+    assert "exists" in gallery("export", "lobby", tmp_path / "lobby.zip", fails=True).stderr
+    assert gallery("remove", "lobby", "--label", "0004").stdout == "Items erased: 4.\n"
+    assert "Not in this gallery." in gallery("search", "lobby", query).stdout
+    gallery("remove", "lobby")
+    gallery("import", tmp_path / "lobby.zip")
+    assert "malaria" in gallery("reembed", "lobby", "malaria").stdout
+    assert json.loads(gallery("list", "lobby", "--label", "0004", "--json").stdout)["total"] == 4
+    gallery("remove", "lobby")
 
 
 def test_a_shells_star_loads_like_the_folder_and_a_set_of_classes_has_no_cameras(tmp_path):

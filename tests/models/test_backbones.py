@@ -28,6 +28,7 @@ def test_the_bundle_holds_none_of_the_backbone():
 
 def test_int8_agrees_with_float_and_no_answer_depends_on_its_batch(backbone, tmp_path):
     whole = Backbones(tmp_path, backbone.parent).assembled(FEWSHOT)
+    assert whole.name == "fewshot"
     pixels = np.stack([load_pixels(each, (224, 224)) for each in (crop(1).read(), cell(), crop(2).read())])
     exact, quick = (Session(whole.folder / graph) for graph in ("encoder.onnx", "encoder.int8.onnx"))
     together, alone = (quick.run(batch)["embedding"] for batch in (pixels, pixels[1:2]))

@@ -12,7 +12,7 @@ from sqlalchemy import delete, select, update
 
 from curvelens.models.errors import StoreError
 from curvelens.models.progress import no_progress
-from curvelens.serving.doctor import check_up
+from curvelens.serving.doctor import run_checks
 from curvelens.serving.galleries.options import VectorItem
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
@@ -121,8 +121,8 @@ def test_a_vacuum_stays_owed_until_it_is_made(tmp_path, large_tables, monkeypatc
         database.close()
     assert "doctor --vacuum" in caplog.text
     if by == "doctor":
-        assert "stray copies" in check_up(settings).checks[-1].finding
-        assert "stray copies" not in check_up(settings, vacuum=True).checks[-1].finding
+        assert "stray copies" in run_checks(settings).checks[-1].finding
+        assert "stray copies" not in run_checks(settings, vacuum=True).checks[-1].finding
     else:
         with Service(settings, serving=True) as service:
             wait_until(lambda: not service.database().owes_vacuum())

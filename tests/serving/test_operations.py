@@ -15,7 +15,7 @@ import psutil
 
 from curvelens.app.client import Client, GallerySettings, ImageCaptions, ImageSearch, ItemPaging, SmearOptions
 from curvelens.serving.api.bodies import MOST_BODY_BYTES
-from curvelens.serving.doctor import check_up
+from curvelens.serving.doctor import run_checks
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from tests.bundles import tiny_bundle
@@ -162,7 +162,7 @@ def test_a_backup_made_under_writes_restores_whole(tmp_path, either_store, monke
     with Service(Settings(home=second)) as restored:
         assert contents(restored) == expected
         assert "tiny" in restored.catalogue.names()
-    faults = {each.subject for each in check_up(Settings(home=second)).checks if not each.ok}
+    faults = {each.subject for each in run_checks(Settings(home=second)).checks if not each.ok}
     assert faults <= {"data folder", "file system"}  # Those are about this machine's disk.
 
 

@@ -28,14 +28,14 @@ def doctor(
     device: DeviceName = None,
 ) -> None:
     """Check the device, the packages, the models and the store."""
-    from curvelens.serving.doctor import check_up
+    from curvelens.serving.doctor import run_checks
     from curvelens.serving.settings import Settings
 
     settings = Settings.load(home=home, database=database, device=device, workers=1)
-    checkup = check_up(settings, must_exist=bool(home or database), vacuum=vacuum)
-    rows = [("ok" if each.ok else "FAULT", each.subject, each.finding) for each in checkup.checks]
-    output.show(checkup, Table((), rows), as_json=as_json)
-    if faults := [each.subject for each in checkup.checks if not each.ok]:
+    report = run_checks(settings, must_exist=bool(home or database), vacuum=vacuum)
+    rows = [("ok" if each.ok else "FAULT", each.subject, each.finding) for each in report.checks]
+    output.show(report, Table((), rows), as_json=as_json)
+    if faults := [each.subject for each in report.checks if not each.ok]:
         raise CurvelensError(f"Look into: {', '.join(faults)}.")
 
 

@@ -1,15 +1,12 @@
 """The store's own copies of the bundles that galleries use."""
 
-import shutil
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from curvelens.models.bundle.folder import MANIFEST, Bundle, staged
+from curvelens.models.bundle.folder import MANIFEST, Bundle
 from curvelens.models.errors import BundleError, NotFoundError
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
@@ -36,16 +33,12 @@ class GalleryModels:
 
     def _stored(self, session: Session, gallery: GalleryRow) -> Bundle:
         """Unpack the stored bundle into a lasting folder, since a model opens some of its files only at their use."""
-        folder = self.scratch / gallery.model_hash / "model"
-        folder.parent.mkdir(exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            with suppress(BundleError):
-                return Bundle.open(folder)
-            shutil.rmtree(folder, ignore_errors=True)
-            with staged(folder) as draft:
-                for name, content in bundle_files(session, gallery.model_hash).items():
-                    (draft / name).write_bytes(content)
-            return Bundle.open(folder)
+
+        def write(draft: Path) -> None:
+            for name, content in bundle_files(session, gallery.model_hash).items():
+                (draft / name).write_bytes(content)
+
+        return Bundle.cached(self.scratch / gallery.model_hash, gallery.model_name, write)
 
 
 def _key(gallery: GalleryRow) -> str:

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import pytest
 from sqlalchemy import select
 
+from curvelens.models.errors import NotFoundError
 from curvelens.models.progress import no_progress
 from curvelens.serving.galleries import registry as registry_module
 from curvelens.serving.galleries.index.filters import parse
@@ -123,6 +124,37 @@ def test_maintenance_stores_the_calibration_that_a_search_fitted(service, ids, r
     with Service(service.settings) as other:
         assert other.search.by_query("g", Query(vectors=[VECTORS[0]])).threshold == threshold
     assert (fits.call_count, registry.to_maintain) == (1, set())
+
+
+def test_closing_stores_the_calibration_unless_a_writer_is_busy(service, ids, either_store, monkeypatch):
+    def command():
+        with Service(service.settings) as other:
+            best(other, 0)
+
+    fits = watch(monkeypatch, calibration, "sample_statistics")
+    with another_writer(service) as beside_it:
+        beside_it(command)
+    for _ in range(2):
+        command()
+    assert fits.call_count == 2
+
+
+def test_a_fault_in_saving_does_not_fail_closing(service, ids, monkeypatch):
+    monkeypatch.setattr(GalleryRegistry, "save", save := Mock(side_effect=OSError))
+    with Service(service.settings) as other:
+        best(other, 0)
+    save.assert_called_once()
+
+
+def test_one_gallerys_fault_does_not_stop_the_maintenance_of_the_others(service, monkeypatch):
+    registry = fill(service, monkeypatch, 3, room_for=3)
+    registry.to_maintain.update("012")
+    monkeypatch.setattr(
+        Maintenance, "maintain", maintain := Mock(side_effect=[NotFoundError("gone"), MemoryError, True])
+    )
+    with pytest.raises(MemoryError):
+        Maintenance(registry, no_progress).maintain_changed()
+    assert maintain.call_count == 3
 
 
 def fill(service, monkeypatch, count, room_for):

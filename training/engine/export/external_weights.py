@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from curvelens.models.bundle.assembly import BORROWED, assemble
+from curvelens.models.bundle.assembly import EXTERNAL_PREFIX, assemble
 from curvelens.models.bundle.folder import file_hash
 from curvelens.models.bundle.manifest import Backbone, GraphFiles
 from curvelens.models.bundle.runtime import Session
@@ -70,7 +70,7 @@ def write_with_external_weights(
     check: int8.QualityCheck,
     folder: Path,
 ) -> GraphFiles:
-    inputs = {BORROWED + name: weight for name, weight in external.weights.items()}
+    inputs = {EXTERNAL_PREFIX + name: weight for name, weight in external.weights.items()}
     graph = export_graph(_WeightsAsInputs(net, list(external.weights)), val[0], outputs, further_inputs=inputs)
     save_halved(graph, folder / (files := ENCODER_FILES).float_graph)
     with tempfile.TemporaryDirectory() as name:
