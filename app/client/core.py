@@ -8,9 +8,8 @@ from typing import Self
 from pydantic import BaseModel
 
 from curvelens.app.client.connection import Connection, Image, as_sources, given
-from curvelens.app.client.galleries import Galleries, Items, Labels
+from curvelens.app.client.galleries import Classes, Galleries, Items, Labels, Search
 from curvelens.app.client.jobs import Jobs
-from curvelens.app.client.search import Classes, Search
 from curvelens.app.client.slides import Labs, SlideFiles, Slides
 from curvelens.app.splitting import parts
 from curvelens.serving import contract

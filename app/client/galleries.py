@@ -1,4 +1,4 @@
-"""The client's calls on galleries, their items and their labels."""
+"""The client's calls on galleries: their items, labels, searches and classifications."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,12 +7,16 @@ from typing import IO, Any
 from pydantic import BaseModel
 
 from curvelens.app.client.connection import Connection, Image, RewindingBody, as_sources, given
-from curvelens.app.splitting import parts
+from curvelens.app.splitting import joined, parts
 from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving import contract
 from curvelens.serving.galleries import options, results
 from curvelens.serving.galleries.fields import checked_name
+from curvelens.serving.galleries.options import ClassifyOptions, ImageSearch, Query, VectorsToClassify
+from curvelens.serving.galleries.results import Comparison, Disc, Labellings, Review, Searches
 from curvelens.serving.results import Failure
+
+_WHOLE = [slice(None)]
 
 
 class _Added(BaseModel):
@@ -22,7 +26,7 @@ class _Added(BaseModel):
 
 
 @dataclass(frozen=True)
-class GalleryCalls:
+class _GalleryCalls:
     _connection: Connection
 
     def _ask[Answer: BaseModel](
@@ -34,7 +38,7 @@ class GalleryCalls:
         return self._connection.upload(kind, "galleries", checked_name(name), *path, **content)
 
 
-class Galleries(GalleryCalls, contract.Galleries):
+class Galleries(_GalleryCalls, contract.Galleries):
     """The calls whose time grows with the gallery's size have no timeout."""
 
     def create(self, name: str, model: str = "reid") -> results.Gallery:
@@ -73,7 +77,7 @@ class Galleries(GalleryCalls, contract.Galleries):
         pass
 
 
-class Items(GalleryCalls, contract.Items):
+class Items(_GalleryCalls, contract.Items):
     def add(
         self, name: str, images: Iterable[Image], captions: options.ImageCaptions | None = None
     ) -> list[results.Addition | Failure]:
@@ -117,7 +121,7 @@ class Items(GalleryCalls, contract.Items):
         return self._connection.request("GET", "galleries", checked_name(name), "items", item, "thumbnail.jpg").content
 
 
-class Labels(GalleryCalls, contract.Labels):
+class Labels(_GalleryCalls, contract.Labels):
     def page(self, name: str, paging: options.LabelPaging | None = None) -> results.LabelPage:
         return self._ask(results.LabelPage, "GET", name, "labels", params=given(paging))
 
@@ -126,3 +130,37 @@ class Labels(GalleryCalls, contract.Labels):
 
     def delete(self, name: str, label: str) -> int:
         return self._ask(results.Affected, "DELETE", name, "labels", params={"label": label}).items
+
+
+class Search(_GalleryCalls, contract.Search):
+    def by_images(self, name: str, images: Iterable[Image], options: ImageSearch | None = None) -> Searches:
+        sources, combine = as_sources(images), bool(options and options.combine)
+        return joined(
+            self._upload(Searches, name, "search", images=sources[part], data=given(options), one_each=not combine)
+            for part in (_WHOLE if combine or not sources else parts(sources))
+        )
+
+    def by_query(self, name: str, query: Query) -> Searches:
+        return self._ask(Searches, "POST", name, "query", json=query.model_dump(mode="json", exclude_defaults=True))
+
+    def compare(self, images: Iterable[Image], *, model: str = "reid", gallery: str | None = None) -> Comparison:
+        path = ("models", model) if gallery is None else ("galleries", checked_name(gallery))
+        return self._connection.upload(Comparison, *path, "compare", images=as_sources(images), one_each=False)
+
+    def disc(self, name: str) -> Disc:
+        return self._ask(Disc, "GET", name, "disc")
+
+
+class Classes(_GalleryCalls, contract.Classes):
+    def classify(self, name: str, images: Iterable[Image], options: ClassifyOptions | None = None) -> Labellings:
+        sources = as_sources(images)
+        return joined(
+            self._upload(Labellings, name, "classify", images=sources[part], data=given(options))
+            for part in (parts(sources) if sources else _WHOLE)
+        )
+
+    def classify_vectors(self, name: str, query: VectorsToClassify) -> Labellings:
+        return self._ask(Labellings, "POST", name, "classify", "vectors", json=query.model_dump(mode="json"))
+
+    def review(self, name: str) -> Review:
+        return self._ask(Review, "GET", name, "review")
