@@ -48,6 +48,7 @@ class Recipe(Strict):
     if TYPE_CHECKING:  # Each task declares these itself, since the order of the keys is part of a run's fingerprint.
         data: Any = None
         model: Any = None
+        geometry: Any = None
         schedule: Schedule = Schedule()
 
     @property

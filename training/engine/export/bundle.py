@@ -16,7 +16,6 @@ from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manif
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.geometry.kernels import Kernel
 from curvelens.models.images.decode import Pixels, load_pixels
-from curvelens.models.losses.learned_kernel import Geometry
 from curvelens.training.data.disk_array import Inputs, stride
 from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
@@ -84,14 +83,11 @@ def rescale_kernel(kernel: Kernel, points: NDArray[np.float32]) -> Kernel:
     return replace(kernel, xi=kernel.xi / max(float(np.median(np.abs(kernel.logits(sample, sample)))), 1e-6))
 
 
-def kernel_fields(kernel: Kernel, geometry: Geometry) -> dict[str, Any]:
-    """Return the manifest's fields that describe the kernel."""
-    parameters = KernelParameters(**asdict(kernel))
-    return {"space": kernel.space, "kernel": geometry.kernel, "kernel_parameters": parameters, "metric": kernel.metric}
-
-
-def finish_bundle(folder: Path, recipe: Recipe, **fields: Any) -> None:
-    """Write the manifest, once every other file is there."""
+def finish_bundle(folder: Path, recipe: Recipe, trained_kernel: Kernel | None = None, **fields: Any) -> None:
+    """Write the manifest, once every other file is there. Without a `trained_kernel`, `fields` give the geometry."""
+    if trained_kernel:
+        fields |= {"space": trained_kernel.space, "kernel": recipe.geometry.kernel, "metric": trained_kernel.metric}
+        fields["kernel_parameters"] = KernelParameters(**asdict(trained_kernel))
     settings = recipe.model_dump(mode="json", exclude={"card": True, "data": {"splits"}}, exclude_none=True)
     # Keep only a folder's name, so that no local path is published with the bundle.
     for section, key in ((settings, "start_from"), (settings.get("teacher", {}), "model")):

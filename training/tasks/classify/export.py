@@ -16,7 +16,6 @@ from curvelens.training.data.disk_array import stride
 from curvelens.training.engine.export.bundle import (
     augmented_images,
     finish_bundle,
-    kernel_fields,
     rescale_kernel,
     sample_images,
     served_session,
@@ -51,7 +50,7 @@ def calibrate_temperature(training: ClassifierTraining) -> None:
 
 
 def write_graphs(training: ClassifierTraining, folder: Path) -> dict[str, Any]:
-    """Write the encoder's graphs, and return the manifest's fields that describe them."""
+    """Write the encoder's graphs, and return the arguments of `finish_bundle` that describe them."""
     net, recipe, val = training.net.cpu().eval(), training.recipe, training.classes.val
     fields = _space_fields(training) | {"labels": training.classes.names}
     external = find_external_weights(net.backbone, pretrained=recipe.model.pretrained)
@@ -72,7 +71,7 @@ def _space_fields(training: ClassifierTraining) -> dict[str, Any]:
     if isinstance(head, LearnedKernelHead):
         kernel = head.space.fixed_kernel
         points = kernel.points(training.vectors(training.classes.val.inputs))
-        return kernel_fields(rescale_kernel(kernel, points), training.recipe.geometry)
+        return {"trained_kernel": rescale_kernel(kernel, points)}
     return {
         "space": architecture.space,
         "kernel": "cosine" if architecture.space == "sphere" or architecture.ranks_by_direction else "euclidean",

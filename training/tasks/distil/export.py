@@ -18,7 +18,6 @@ def write_student_encoder(training: EmbeddingDistillation, folder: Path) -> None
     finish_bundle(
         folder,
         training.recipe,
-        labels=(),
         strangers=teacher.strangers and _student_impostors(training, teacher.strangers),
         figures={"validation images": tuple(Metric(name=name, value=value) for name, value in metrics.items())},
         **{key: getattr(teacher, key) for key in ("space", "kernel", "kernel_parameters", "metric", "detail_from")},

@@ -8,13 +8,7 @@ from typing import Any
 from curvelens.models.nets.extractor import Features
 from curvelens.models.nets.few_shot import FewShotEncoder, FrozenHead
 from curvelens.training.engine.export import int8
-from curvelens.training.engine.export.bundle import (
-    finish_bundle,
-    kernel_fields,
-    rescale_kernel,
-    sample_images,
-    write_encoder,
-)
+from curvelens.training.engine.export.bundle import finish_bundle, rescale_kernel, sample_images, write_encoder
 from curvelens.training.engine.export.external_weights import find_external_weights, write_with_external_weights
 from curvelens.training.tasks.fewshot.episodes import accuracies, cosine_prototypes, mean_metric
 from curvelens.training.tasks.fewshot.training import EpisodicTraining
@@ -39,8 +33,7 @@ def write_few_shot(training: EpisodicTraining, folder: Path) -> None:
     kernel = rescale_kernel(training.encoder.space.fixed_kernel, training.points(training.val["held-out classes"]))
     paths = [path for domain in training.val.values() for path in domain.paths]
     fields = write_few_shot_encoder(training.encoder, recipe.model, paths, folder)
-    fields |= kernel_fields(kernel, recipe.geometry)
-    finish_bundle(folder, recipe, labels=(), detail_from=training.detail_from, figures=metrics, **fields)
+    finish_bundle(folder, recipe, kernel, detail_from=training.detail_from, figures=metrics, **fields)
 
 
 def write_few_shot_encoder(

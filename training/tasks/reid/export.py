@@ -15,7 +15,6 @@ from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.bundle import (
     augmented_images,
     finish_bundle,
-    kernel_fields,
     rescale_kernel,
     sample_images,
     served_session,
@@ -48,18 +47,12 @@ def write_reid(training: ReidTraining, folder: Path) -> None:
     )
     kernel = rescale_kernel(space.fixed_kernel, space.fixed_kernel.restore(plain.embeddings))
     clipped = share("clipped share", training.clipped(), np.ones(len(training.val_pixels)))
-    finish_bundle(
-        folder,
-        recipe,
-        **kernel_fields(kernel, recipe.geometry),
-        labels=(),
-        encoder=encoder,
-        strangers=_same_camera_impostors(kernel, shifted),
-        figures={
-            val.titled("people held out of training"): (*ranking_metrics(kernel, plain, plain), *clipped),
-            "the same people, through simulated cameras": tuple(ranking_metrics(kernel, shifted, shifted)),
-        },
-    )
+    metrics = {
+        val.titled("people held out of training"): (*ranking_metrics(kernel, plain, plain), *clipped),
+        "the same people, through simulated cameras": tuple(ranking_metrics(kernel, shifted, shifted)),
+    }
+    impostors = _same_camera_impostors(kernel, shifted)
+    finish_bundle(folder, recipe, kernel, encoder=encoder, strangers=impostors, figures=metrics)
 
 
 def _same_camera_impostors(kernel: Kernel, crops: Embedded) -> ImpostorDistribution:

@@ -8,7 +8,7 @@ import numpy as np
 from curvelens.models.bundle.manifest import Attributes, Metric
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.nets.few_shot import FewShotEncoder
-from curvelens.training.engine.export.bundle import finish_bundle, kernel_fields, rescale_kernel
+from curvelens.training.engine.export.bundle import finish_bundle, rescale_kernel
 from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
 from curvelens.training.tasks.fewshot.export import write_few_shot_encoder
 from curvelens.training.tasks.zeroshot.training import AttributeTraining
@@ -36,5 +36,4 @@ def write_zero_shot(trial: AttributeTraining, final: AttributeTraining, folder: 
         encoder = FewShotEncoder(features.extractor, features.head, recipe.geometry)
         fields = write_few_shot_encoder(encoder, recipe.model, source.samples[~source.in_test].tolist(), folder)
     metrics = {"seen classes held out of a trial run": (Metric(name="harmonic mean", value=harmonic_mean),)}
-    fields |= kernel_fields(kernel, recipe.geometry)
-    finish_bundle(folder, recipe, labels=(), attributes=attributes, figures=metrics, **fields)
+    finish_bundle(folder, recipe, kernel, attributes=attributes, figures=metrics, **fields)
