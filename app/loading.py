@@ -58,11 +58,6 @@ def from_upload(files: Sequence[ImageSource], *, people: bool = True) -> Load:
     return _load_of(read_upload({path: file.fetch for path, file in sent.items()}, people=people), image)
 
 
-def from_names(images: Sequence[ImageSource], *, people: bool = True) -> list[Entry]:
-    """Read images that are each named by their path within one folder."""
-    return from_upload([replace(image, name=f"folder/{image.name}") for image in images], people=people).entries
-
-
 def descriptions(name: str, content: bytes, attributes: Sequence[str]) -> list[Description]:
     """Read a table with a row for each class, and a column for each attribute."""
     classes = read_attributes(name, content, attributes)

@@ -46,7 +46,8 @@ def linked(images: Sequence[Path], folder: Path, *, by_class: bool = False) -> l
 
 
 def load(client: Client, gallery: str, crops: Sequence[Path]) -> None:
-    entries = loading.from_names([ImageSource(each.name, each.stat().st_size, each.read_bytes) for each in crops])
+    sent = [ImageSource(f"folder/{each.name}", each.stat().st_size, each.read_bytes) for each in crops]
+    entries = loading.from_upload(sent).entries
     loading.load(lambda images, captions: client.items.add(gallery, images, captions), entries, no_progress)
 
 

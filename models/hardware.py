@@ -24,9 +24,9 @@ def available_cores(quota_file: Path = _CGROUP_QUOTA) -> int:
     return cores
 
 
-def available_memory(limit_file: Path = _CGROUP_MEMORY) -> int:
+def available_memory() -> int:
     """Return the machine's bytes of memory, or the container's limit if that is lower."""
-    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    limit = _CGROUP_MEMORY.read_text().strip() if _CGROUP_MEMORY.exists() else "max"
     total: int = psutil.virtual_memory().total
     return total if limit == "max" else min(total, int(limit))
 

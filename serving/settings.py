@@ -87,13 +87,9 @@ class Settings(BaseSettings):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return folder
 
-    def as_environment(self) -> dict[str, str]:
-        """Return the environment variables that give another process these settings."""
-        return {
-            _PREFIX + name.upper(): value.get_secret_value() if isinstance(value, SecretStr) else str(value)
-            for name, value in self
-            if value is not None
-        }
-
     def export(self) -> None:
-        os.environ.update(self.as_environment())
+        """Put these settings into the environment, from which child processes read them."""
+        for name, value in self:
+            if value is not None:
+                text = value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+                os.environ[_PREFIX + name.upper()] = text

@@ -88,10 +88,6 @@ def write_manifest(folder: Path, manifest: Manifest, *, defaults: bool = True) -
         draft.write_text(manifest.model_dump_json(indent=2, exclude_unset=not defaults) + "\n", encoding="utf-8")
 
 
-def record_figures(folder: Path, data: str, figures: tuple[Metric, ...]) -> None:
-    amend_manifest(folder, figures={data: figures})
-
-
 def amend_manifest(folder: Path, *, figures: dict[str, tuple[Metric, ...]], card: Card | None = None) -> None:
     """Add evaluation metrics, and replace the model card. Neither changes the model's hash."""
     manifest = _read_manifest(folder)

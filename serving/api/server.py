@@ -43,8 +43,9 @@ logger = logging.getLogger(__name__)
 
 def run_api(settings: Settings) -> None:
     check_port(settings.host, settings.port, "--port")
-    if settings.device == "cuda":
-        _check_device(settings)
+    if settings.device == "cuda":  # Load the models first, so that a missing GPU is one line and not a traceback.
+        with Engine(settings) as engine:
+            engine.models()
     needs_key = Keys.of(settings).access
     start_logging(settings.log_format)
     logger.info("API at %s, documented at /docs", local_url(settings.host, settings.port))
@@ -99,9 +100,3 @@ def worker_app() -> FastAPI:
     if supervisor := multiprocessing.parent_process():
         threading.Thread(target=stop_after, args=[supervisor], daemon=True).start()
     return create_app()
-
-
-def _check_device(settings: Settings) -> None:
-    """Load the models once before the workers start, so that a missing GPU is one line and not a traceback."""
-    with Engine(settings) as engine:
-        engine.models()

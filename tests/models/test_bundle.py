@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 
 from curvelens.models.bundle.catalogue import BUILT_IN, Catalogue
-from curvelens.models.bundle.folder import MANIFEST, Bundle, file_hash, record_figures, staged
+from curvelens.models.bundle.folder import MANIFEST, Bundle, amend_manifest, file_hash, staged
 from curvelens.models.bundle.manifest import Manifest
 from curvelens.models.bundle.runtime import CUDA, open_session
 from curvelens.models.errors import BundleError, DeviceError, NotFoundError
@@ -43,7 +43,7 @@ def test_a_bad_bundle_is_refused_by_name(copy, harm, cause):
 
 def test_the_hash_covers_thresholds_and_not_figures(copy):
     original = Bundle.open(copy).hash
-    record_figures(copy, "more data", ())
+    amend_manifest(copy, figures={"more data": ()})
     assert Bundle.open(copy).hash == original
     edit_manifest(copy, lambda manifest: manifest["smear"].update(flag_threshold=0.123))
     assert Bundle.open(copy).hash != original

@@ -1,21 +1,23 @@
 """Reads a user's folder or table as labelled examples, with the split that comes with it."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from curvelens.models.errors import DataError
 from curvelens.models.images.sources import readable, subfolders
 from curvelens.serving.datasets.columns import COLUMNS
-from curvelens.serving.datasets.file_names import Split
+from curvelens.serving.datasets.file_names import Split, split_named
 from curvelens.serving.datasets.lookup import composed
 from curvelens.serving.datasets.reading import folders_leading_to, read_paths
 from curvelens.serving.datasets.samples import Dataset, Sample
-from curvelens.serving.datasets.spreadsheets import read_table
+from curvelens.serving.datasets.spreadsheets import Row, read_table
 from curvelens.serving.datasets.totals import without_totals
 from curvelens.serving.galleries.fields import label_key
 from curvelens.training.data.examples import Example, Part, Parts, check_no_overlap
-from curvelens.training.data.label_tables import checked_rows, split_of
 
 SPLITS_FILE = "splits.csv"
 
@@ -25,7 +27,7 @@ _SPLIT_COLUMNS = {column: COLUMNS[column] for column in ("group", "split")}
 def read_data(source: Path, *, people: bool = False) -> Dataset[Path]:
     """Read a folder or a table. If the data has a split, images outside it are left out with a note."""
     found = read_paths([source], people=people, ignore=[source / SPLITS_FILE])
-    samples = checked_rows(found.samples)
+    samples = _checked_rows(found.samples)
     if splits := {sample.split for sample in samples} - {None}:
         if "train" not in splits and any(sample.row and sample.split for sample in samples):
             # A lone `val.csv` picks some images out of the class folders.
@@ -119,7 +121,7 @@ def _split_by_table(examples: list[Example], table: Path) -> Parts:
     groups, rows = {example.group for example in examples}, read_table(table, _SPLIT_COLUMNS)
     kept = len(without_totals(rows, "group"))
     for row in rows[:kept] + [row for row in rows[kept:] if label_key(row.cells["group"]) in groups]:
-        if part_of.setdefault(label_key(row["group"]), part := _part(split_of(row))) != part:
+        if part_of.setdefault(label_key(row["group"]), part := _part(_split_of(row))) != part:
             raise DataError(f"{row.where}: the group {row['group']} is in two parts.")
     parts: Parts = {}
     for example in examples:
@@ -127,3 +129,37 @@ def _split_by_table(examples: list[Example], table: Path) -> Parts:
             raise DataError(f"{table} has no row for the group of {example.path.name}.")
         parts.setdefault(part_of[example.group], []).append(example)
     return parts
+
+
+def listed_images(source: Path) -> list[Sample[Path]] | None:
+    """Return all the images if the data comes with a table of images, and otherwise None."""
+    with suppress(DataError):
+        if (found := read_paths([source], people=True)).tables:
+            return found.samples
+    return None
+
+
+def _split_of(row: Row) -> Split:
+    if (split := split_named(row["split"])) is None:
+        raise DataError(f"{row.where}: the split is {row['split']!r}, not train, val or test.")
+    return split
+
+
+def _checked_rows(samples: Sequence[Sample[Path]]) -> list[Sample[Path]]:
+    """Reject rows with no label or split. Merge labels that differ only in case, unless they are single letters."""
+
+    def key(label: str) -> str:
+        return label if len(label) == 1 else label_key(label)
+
+    rows = [sample.row for sample in samples if sample.row and "split" in sample.row.cells]
+    for row in rows if any(row.cells["split"] for row in rows) else ():
+        _split_of(row)
+    for sample in samples:
+        if sample.row and sample.label_column and not sample.label:
+            raise DataError(f"{sample.row.where}: {sample.label_column} is empty.")
+    typed = Counter(sample.label for sample in samples if sample.label and sample.label_column)
+    usual = {key(label): label for label, _ in reversed(typed.most_common())}
+    usual |= {key(sample.label): sample.label for sample in samples if sample.label and not sample.label_column}
+    return [
+        replace(each, label=usual[key(each.label)]) if each.label and each.label_column else each for each in samples
+    ]

@@ -13,7 +13,7 @@ from curvelens.models.files import atomic_write
 from curvelens.models.images.sources import find_images
 from curvelens.serving.datasets.columns import TABLE_SUFFIXES
 from curvelens.training.data.cache import fingerprint
-from curvelens.training.data.label_tables import listed_images
+from curvelens.training.data.folders import listed_images
 from curvelens.training.engine import checkpoint
 from curvelens.training.engine.configuration import configured, task_for
 from curvelens.training.engine.context import RunContext

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import choose_model, connect
-from curvelens.app.cli.options import AsCsv, AsJson, DeviceName, Home, ModelName, Url
+from curvelens.app.cli.backend import ConnectedOnDevice, choose_model
+from curvelens.app.cli.options import AsCsv, AsJson, ModelName
 from curvelens.models.errors import InputError
 from curvelens.serving.csv_export import Table
 
@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def evaluate(
+    backend: ConnectedOnDevice,
     model: ModelName,
     data: Annotated[Path, Option(help="A folder per class, marked fields beside their cells.csv, or crops of people.")],
     split: Annotated[
@@ -36,39 +37,35 @@ def evaluate(
     picture: Annotated[Path | None, Option(help="For people: draw some ranked results in this PNG file.")] = None,
     as_json: AsJson = False,
     as_csv: AsCsv = False,
-    url: Url = None,
-    home: Home = None,
-    device: DeviceName = None,
 ) -> None:
     """Measure a model through the serving path, with 95% intervals."""
-    from curvelens.models.bundle.folder import record_figures
+    from curvelens.models.bundle.folder import amend_manifest
     from curvelens.serving.service import Service
     from curvelens.training.engine.evaluation import EvaluationRequest, evaluate_model
 
-    if record and url:
+    if record and not isinstance(backend, Service):
         raise InputError("--record writes to the bundle, so it cannot be used with --url.")
-    with connect(url, home, device) as backend:
-        model = choose_model(backend, model)
-        request = EvaluationRequest(
-            backend=backend,
-            run=output.with_progress,
-            name=model,
-            model=backend.describe(model),
-            data=data,
-            split=split,
-            splits=splits,
-            group_pattern=group_pattern,
-            shots=shots,
-            episodes=episodes,
-            per_class=per_class,
-            rerank=rerank,
-            picture=picture,
-        )
-        evaluation = evaluate_model(request)
-        caveat = evaluation.caveat
-        if record and isinstance(backend, Service):
-            title = f"{record} ({caveat})" if caveat else record
-            record_figures(backend.named(model).bundle.folder, title, evaluation.figures)
+    model = choose_model(backend, model)
+    request = EvaluationRequest(
+        backend=backend,
+        run=output.with_progress,
+        name=model,
+        model=backend.describe(model),
+        data=data,
+        split=split,
+        splits=splits,
+        group_pattern=group_pattern,
+        shots=shots,
+        episodes=episodes,
+        per_class=per_class,
+        rerank=rerank,
+        picture=picture,
+    )
+    evaluation = evaluate_model(request)
+    caveat = evaluation.caveat
+    if record and isinstance(backend, Service):
+        title = f"{record} ({caveat})" if caveat else record
+        amend_manifest(backend.named(model).bundle.folder, figures={title: evaluation.figures})
     table = output.figure_table(evaluation.figures)
     if caveat:
         table = Table((*table.header, "note"), [(*row, caveat) for row in table.rows])

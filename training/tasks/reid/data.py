@@ -75,17 +75,14 @@ def read_people(source: Path) -> People:
         raise DataError(" ".join([f"{source} has no crops of named people. {remedy}", *found.notes]))
     for sample in found.samples:
         if not sample.junk:
-            parts[_part(sample.split)].append(Crop(sample.path, sample.label or NOBODY, _camera(sample)))
+            part: Split | None = "gallery" if sample.split == "test" else sample.split
+            parts[part].append(Crop(sample.path, sample.label or NOBODY, _camera(sample)))
     return People(dict(parts), found.notes)
 
 
 def read_crops(source: Path) -> list[Crop]:
     """Return the crops of every part."""
     return [crop for crops in read_people(source).parts.values() for crop in crops]
-
-
-def _part(split: Split | None) -> Split | None:
-    return "gallery" if split == "test" else split
 
 
 def _camera(sample: Sample[Path]) -> int:

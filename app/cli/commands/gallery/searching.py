@@ -6,13 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from curvelens.app.cli import output
-from curvelens.app.cli.backend import (
-    Connected,
-    ConnectedOnDevice,
-    choose_model,
-    image_sources,
-    read_vector_file,
-)
+from curvelens.app.cli.backend import Connected, ConnectedOnDevice, choose_model, image_sources, read_vector_file
 from curvelens.app.cli.options import AsCsv, AsJson, GalleryName, Where
 from curvelens.app.splitting import joined
 from curvelens.models.errors import InputError
