@@ -106,21 +106,21 @@ class Kernel(ABC):
 
 
 class Rbf(Kernel):
-    """The Gaussian RBF kernel, exp(−ξD²)."""
+    """The Gaussian RBF kernel, exp(−ξD²), D being the distance between tangent vectors."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * squared_distances(v, w))
 
 
 class Laplace(Kernel):
-    """The Laplace kernel, exp(−ξD)."""
+    """The Laplace kernel, exp(−ξD), D being the distance between tangent vectors."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * (squared_distances(v, w) + TINY) ** 0.5)
 
 
 class GeneralisedLaplace(Kernel):
-    """The generalised Laplace kernel, exp(−ξD^2α), for 0 < α ≤ 1."""
+    """The generalised Laplace kernel, exp(−ξD^2α) for 0 < α ≤ 1, D being the distance between tangent vectors."""
 
     def logits(self, v: Array, w: Array) -> Array:
         return cast(Array, -self.xi * ((squared_distances(v, w) + TINY) ** self.alpha - TINY**self.alpha))

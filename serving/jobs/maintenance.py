@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Maintenance:
-    """Looks after the galleries of a store. `report` may raise, to stop it."""
+    """Keeps galleries' vectors, indexes and calibrations up to date. The callback `report` may raise, to stop it."""
 
     registry: GalleryRegistry
     report: ProgressCallback

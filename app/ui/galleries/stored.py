@@ -29,7 +29,7 @@ def labelled(name: str, label: str | None, shown: slice = _FIRST) -> ItemPage:
 
 
 def size(name: str, label: str | None) -> int:
-    """Count a label's items."""
+    """Count the gallery's items that have this label or, with None, that have no label."""
     return labelled(name, label).total
 
 

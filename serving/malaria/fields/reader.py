@@ -82,7 +82,7 @@ class FieldReader:
         return cells
 
     def _locate(self, data: bytes, page: int) -> tuple[Picture, Circles]:
-        """A large JPEG is decoded reduced, and again in full only if its cells turn out small."""
+        """Decode a photo and find its cells. A large JPEG is decoded reduced, and again only if its cells are small."""
         picture = decode(data, shorter_side=_FIRST_DECODE_SIDE, page=page)
         found = locate_cells(self.detector, picture.image)
         if found is None or len(found) < _FEWEST_CELLS:

@@ -122,7 +122,7 @@ class EpisodicTraining:
         return episodes.gallery_scorer(kernel, self.detail_from)
 
     def episodes(self, domain: Domain) -> list[episodes.Episode]:
-        """Return the validation episodes: half are 1-shot, and half have the recipe's number of shots."""
+        """Return a data set's validation episodes: half 1-shot, and half with the recipe's shots, if classes allow."""
         shots = max(1, min(self.recipe.episodes.shots, int(np.median(np.bincount(domain.classes))) - 1))
         draw = partial(episodes.episodes, domain.classes, ways=_VALIDATION_WAYS, count=_VALIDATION_EPISODES)
         return [*draw(shots=1), *draw(shots=shots)]

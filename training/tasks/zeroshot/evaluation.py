@@ -20,7 +20,10 @@ _BIASES_TRIED = 81  # Quantiles of the margin between the two kinds of class. A 
 
 
 def balancing_bias(logits: Logits, truth: Labels, favoured: ClassMask) -> tuple[float, float]:
-    """Return the bias on the `favoured` classes' logits that maximises the harmonic mean, and that mean."""
+    """Find the bias on the `favoured` classes' logits with the best harmonic mean of their accuracy and the rest's.
+
+    Return that bias, and that mean.
+    """
     ours, others = (np.where(favoured == kind, logits, -np.inf) for kind in (True, False))
     margins = others.max(axis=1) - ours.max(axis=1)
 
