@@ -1,0 +1,154 @@
+"""Training crops for the classifiers that score a field's cells."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+from torch import Tensor
+
+from curvelens.serving.malaria.fields import stain
+from curvelens.serving.malaria.fields.cascade import HEALTHY_CLASS, INFECTED_CLASS, OTHER_CLASS, STAGES
+from curvelens.serving.malaria.fields.stain import CROP_SIDE, DIAMETER
+from curvelens.training.tasks.malaria.data.atlas import Atlas, grid, transformed
+from curvelens.training.tasks.malaria.data.augmentation import (
+    Draws,
+    blurred,
+    degraded,
+    inclusions,
+    restained,
+    to_pixels,
+)
+from curvelens.training.tasks.malaria.data.fields import Field
+from curvelens.training.tasks.malaria.data.marks import DIFFICULT, HEALTHY, INFECTED, PLATELET
+
+SHARES = {
+    "real": {INFECTED_CLASS: 20.0, HEALTHY_CLASS: 52.0, OTHER_CLASS: 8.0},
+    "mosaic": {INFECTED_CLASS: 8.0, HEALTHY_CLASS: 9.0, OTHER_CLASS: 0.0},
+    "not blood": {INFECTED_CLASS: 0.0, HEALTHY_CLASS: 0.0, OTHER_CLASS: 3.0},
+}
+"""Percent of the crops, by source and class. Labs divide the share of real cells equally."""
+PASTED = 0.18
+"""The share of healthy cells that get another cell's parasite, so that a malaria-free lab has both classes too."""
+
+_LABEL_WEIGHTS = {"ring": 2.0, "schizont": 2.0}  # The hardest stage to see, and the rarest in the data.
+_BESIDE_A_PARASITE = 6
+_HARDNESS = 40  # A healthy cell that scores p is drawn 1 + this × min(p, ½) times as often.
+
+
+class Crops(NamedTuple):
+    pixels: Tensor
+    classes: Tensor
+    stages: Tensor
+    """For each crop, which stages it may be. None is set for a cell that is not infected."""
+    cells: Tensor
+    """The number of each crop's cell, or -1 where something was pasted on it."""
+
+
+class CropSampler:
+    """Draws marked cells, hard negatives more often, and shows them in random stains as serving normalises them."""
+
+    def __init__(
+        self, labs: Sequence[Sequence[Field]], mosaics: Sequence[Field], not_blood: Sequence[Field], device: torch.device
+    ) -> None:
+        sources = [*(("real", lab) for lab in labs), ("mosaic", mosaics), ("not blood", not_blood)]
+        fields = [(source, field) for source, (_, each) in enumerate(sources) for field in each]
+        self._atlas, self._device = Atlas([field for _, field in fields], device), device
+        rows = [(place, source, *cell) for place, (source, field) in enumerate(fields) for cell in _cells(field)]
+        field, source, x, y, label, weight = map(np.array, zip(*rows, strict=True))
+        classes = np.select([np.isin(label, INFECTED), label == HEALTHY], [INFECTED_CLASS, HEALTHY_CLASS], OTHER_CLASS)
+        kinds = np.array([kind for kind, _ in sources])[source]
+        _, first, pool, sizes = np.unique(source * 3 + classes, True, True, True)
+        # A lab with a handful of cells in a class must not fill that class's share with them.
+        claims = np.minimum(sizes, 200)
+        alike = [claims[(kinds[first] == kinds[at]) & (classes[first] == classes[at])].sum() for at in first]
+        shares = np.array([SHARES[kinds[at]][classes[at]] for at in first]) * claims / alike
+
+        def tensor(values: object, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.tensor(np.asarray(values), dtype=dtype, device=device)
+
+        self._fields, self._classes, self._pools = (tensor(each, torch.long) for each in (field, classes, pool))
+        self._centres, self._weights, self._shares = tensor(np.column_stack([x, y])), tensor(weight), tensor(shares)
+        self._stages = tensor([_possible_stages(each) for each in label], torch.bool)
+        self._is_platelet = tensor(label == PLATELET, torch.bool)
+        self._members = torch.nn.functional.one_hot(self._pools).float()
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def first_hardness(self) -> Tensor:
+        """Guess which healthy cells are hard before any is scored: those with the darkest small mark."""
+        inner, scores = grid(DIAMETER * 3 // 4, self._device), []
+        for cells in torch.arange(len(self), device=self._device).split(2048):
+            fields = self._fields[cells]
+            density, inside = self._atlas.views(fields, inner + self._centres[cells, None, None])
+            marks = inclusions(density, self._atlas.cell_densities[fields]).mean(1, True) * inside
+            fine, coarse = (blurred(marks, marks.new_full((1,), sigma)) for sigma in (1, 4))
+            scores.append((fine - coarse).amax((1, 2, 3)))
+        score, hardness = torch.cat(scores), torch.zeros(len(self), device=self._device)
+        for own in self._members.T.bool():
+            hardness[own] = 0.25 * (score[own] > score[own].quantile(0.92))
+        return hardness
+
+    def sample(self, count: int, hardness: Tensor) -> Crops:
+        draws = Draws(count, self._device)
+        weights = self._weights * (1 + _HARDNESS * hardness.clamp(max=0.5) * (self._classes != INFECTED_CLASS))
+        weights = weights * (self._shares / (weights @ self._members))[self._pools]
+        cells = torch.multinomial(weights, count, replacement=True)
+        fields, classes, stages = self._fields[cells], self._classes[cells], self._stages[cells]
+        stretch = torch.where(draws.chance(0.08), draws.log_uniform(1, 1.45), draws.normal(0.05).exp())
+        poses = draws.poses(draws.log_uniform(0.82, 1.22), stretch)
+        offsets = transformed(grid(CROP_SIDE, self._device), poses, draws.normal(0.05 * DIAMETER, 2).flatten(1))
+        density, inside = self._atlas.views(fields, offsets + self._centres[cells, None, None])
+        cell = self._atlas.cell_densities[fields]
+
+        # A healthy cell gets a parasite, or else as often a platelet or a blemish, so that pasting proves nothing.
+        is_healthy, lot = classes == HEALTHY_CLASS, draws.uniform(0, 1).flatten()
+        infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
+        parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
+        harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 8 * self._is_platelet), count, True)
+        donors = torch.where(infects, parasites, harmless)
+        density = density + self._lifted(donors, offsets, cell, draws) * (infects | soils).view(-1, 1, 1, 1)
+        classes = torch.where(infects, INFECTED_CLASS, classes)
+        stages = torch.where(infects[:, None], self._stages[donors], stages)
+
+        new_density, new_cell = restained(density, cell, draws)
+        changed = draws.chance(0.85)
+        density, cell = torch.where(changed, new_density, density), torch.where(changed, new_cell, cell)
+        cell = cell * draws.normal(0.12).exp() * draws.normal(0.05, 3).exp()  # Serving only estimates it.
+        gain = stain.CELL_DENSITY / (cell**stain.BALANCE * cell.mean(1, True) ** (1 - stain.BALANCE))
+        density = degraded(density.clamp(max=4), draws, most_blur=1.6) * gain + draws.normal(0.05)
+        pixels = to_pixels(stain.WHITE * (-density).exp() * inside)
+        return Crops(pixels, classes, stages, torch.where(infects | soils, -1, cells))
+
+    def _lifted(self, donors: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
+        """Give the density of what lies in each donor cell, placed on the cell whose points are `offsets`."""
+        fields = self._fields[donors]
+        aside = draws.normal(0.25 * DIAMETER, 2).flatten(1) * self._is_platelet[donors, None]
+        points = transformed(offsets, draws.poses(draws.log_uniform(0.95, 1.4), draws.normal(0.08).exp()), aside)
+        density, inside = self._atlas.views(fields, points + self._centres[donors, None, None])
+        its_cell = self._atlas.cell_densities[fields]
+        radius = torch.where(self._is_platelet[donors], 0.3, 0.56).view(-1, 1, 1, 1)
+        disc = ((radius - points.norm(dim=-1)[:, None] / DIAMETER) / 0.08).clamp(0, 1) * inside
+        strength = (cell.mean(1, True) / its_cell.mean(1, True)) ** draws.uniform(0.3, 1) * draws.log_uniform(0.9, 1.4)
+        return inclusions(density, its_cell) * disc * strength
+
+
+def _cells(field: Field) -> list[tuple[float, float, str, float]]:
+    """List the x, y, label and sampling weight of each mark that has a sure label."""
+    marks = field.marks
+    near = cdist(marks.circles[:, :2], marks.circles[marks.infected, :2]) < 1.05 * DIAMETER
+    beside = near.any(axis=1) & ~marks.infected & (not field.drawn)
+    return [
+        (x, y, label, _BESIDE_A_PARASITE if is_beside else _LABEL_WEIGHTS.get(label, 1.0))
+        for (x, y, _), label, is_beside in zip(marks.circles.tolist(), marks.labels.tolist(), beside, strict=True)
+        if label != DIFFICULT
+    ]
+
+
+def _possible_stages(label: str) -> list[bool]:
+    """A cell that is marked infected, with no stage, is taken to hold an asexual form, as nearly all do."""
+    if label in STAGES:
+        return [stage == label for stage in STAGES]
+    return [label in INFECTED and stage != "gametocyte" for stage in STAGES]
