@@ -13,19 +13,21 @@ class Detections:
     xyxy: NDArray[np.float32]
     """Left, top, right and bottom, in pixels whose top left corner is (0, 0)."""
     confidence: NDArray[np.float32]
+    class_id: NDArray[np.intp]
 
     @classmethod
-    def around(cls, centres: ArrayLike, sizes: ArrayLike, confidence: ArrayLike) -> Detections:
+    def around(cls, centres: ArrayLike, sizes: ArrayLike, confidence: ArrayLike, class_id: ArrayLike = 0) -> Detections:
         """Build boxes from their centres, and from a width and height or one diameter each."""
         middles = np.reshape(centres, (-1, 2))
         reach = np.reshape(sizes, (len(middles), -1 if len(middles) else 1)) / 2
-        return cls(np.hstack([middles - reach, middles + reach], dtype=np.float32), np.asarray(confidence, np.float32))
+        xyxy = np.hstack([middles - reach, middles + reach], dtype=np.float32)
+        return cls(xyxy, np.asarray(confidence, np.float32), np.full(len(xyxy), class_id, np.intp))
 
     def __len__(self) -> int:
         return len(self.xyxy)
 
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Detections:
-        return Detections(self.xyxy[rows], self.confidence[rows])
+        return Detections(self.xyxy[rows], self.confidence[rows], self.class_id[rows])
 
     @property
     def circles(self) -> NDArray[np.float32]:
@@ -44,4 +46,4 @@ class Detections:
     def mapped(self, scale: ArrayLike, corner: ArrayLike = 0) -> Detections:
         """Move the boxes from a view into the image that it shows: times `scale`, plus the view's `corner`."""
         corners = self.xyxy.reshape(-1, 2, 2) * np.asarray(scale) + np.asarray(corner)
-        return Detections(corners.reshape(-1, 4).astype(np.float32), self.confidence)
+        return Detections(corners.reshape(-1, 4).astype(np.float32), self.confidence, self.class_id)

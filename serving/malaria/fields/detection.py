@@ -29,7 +29,7 @@ def detect_cells(detector: Session, view: Pixels, *, augmented: bool) -> Detecti
 
     centres = found.centres[:, :: -1 if transposed else 1].clip(0, (width, height))
     centres = np.where((slope_x < 0, slope_y < 0), (width, height) - centres, centres)
-    return Detections.around(centres, found.diameters, found.confidence)
+    return Detections.around(centres, found.diameters, found.confidence, found.class_id)
 
 
 def _slope(brightness: NDArray[np.float64]) -> float:

@@ -1,4 +1,4 @@
-"""The cell detector's output maps, in CenterNet's style. Training draws them, and serving decodes them."""
+"""The cell detector's output maps, in CenterNet's style. A peak is a find, and the other maps give its place and size."""
 
 import cv2
 import numpy as np
@@ -15,10 +15,15 @@ CELL_DIAMETER = 20.0
 CROP_RATIO = 1.3
 """The side of the square that the cell model is shown, in cell diameters."""
 
+RED_CELL, CANDIDATE = 0, 1
+"""The classes of finds. A candidate is a stained object or a doubtful cell, which counts only if it looks infected."""
+THICK_FILM, _OBJECTS = 5, 4
+"""Maps that follow the red cells' centres, offsets and log diameters. A detector from before format 3 lacks them."""
+
 _SIDE_MULTIPLE = 16
 _MARGIN = 16
 _PEAK = 0.4  # The lowest heat that counts as a cell: a judgement, checked on validation fields.
-_PEAK_WIDTH = 0.2  # The Gaussian's deviation, in diameters.
+_FAINTEST_OBJECT = 0.2  # Low, because a wrong candidate costs only the time to score it.
 _CLOSEST = 0.45  # In diameters. Just under the half within which a find matches a mark.
 
 
@@ -34,34 +39,29 @@ def unpad_maps(maps: NDArray[np.float32], field: NDArray[np.uint8]) -> NDArray[n
     return maps[:, rows, columns]
 
 
-def draw_maps(circles: Circles, side: int) -> NDArray[np.float32]:
-    """Draw the training target: a Gaussian at each centre, the offset to the nearest one, and its log diameter."""
-    centres = (np.arange(side // STRIDE, dtype=np.float32) + 0.5) * STRIDE
-    if not len(circles):
-        return np.zeros((4, len(centres), len(centres)), np.float32)
-    x, y, diameter = circles.T
-    squared = (x - centres[None, :, None]) ** 2 + (y - centres[:, None, None]) ** 2
-    nearest = squared.argmin(axis=2)
-    dx, dy = x[nearest] - centres[None, :], y[nearest] - centres[:, None]
-    heat = np.exp(-(dx**2 + dy**2) / (2 * (_PEAK_WIDTH * np.median(diameter)) ** 2))
-    return np.stack([heat, dx / STRIDE, dy / STRIDE, np.log(diameter[nearest] / CELL_DIAMETER)], dtype=np.float32)
-
-
 def rotate_maps_180(maps: NDArray[np.float32]) -> NDArray[np.float32]:
     """Give the maps of the same field upside down."""
-    return maps[:, ::-1, ::-1] * np.array([1, -1, -1, 1], np.float32)[:, None, None]
+    turned = maps[:, ::-1, ::-1].copy()
+    turned[1:3] *= -1
+    return turned
 
 
 def read_maps(maps: NDArray[np.float32]) -> Detections:
-    """Decode each peak of the heatmap into a cell, the most confident first."""
-    heat = maps[0]
-    rows, columns = np.nonzero((heat >= _PEAK) & (heat == cv2.dilate(heat, np.ones((3, 3), np.uint8))))
-    order = np.argsort(-heat[rows, columns], kind="stable")
-    rows, columns = rows[order], columns[order]
-    scores, dx, dy, log_diameter = maps[:, rows, columns]
+    """Decode each peak into a find: the red cells, and then any other object that might hold a parasite."""
+    peaks = [_peaks(maps[0], _PEAK), *(_peaks(heat, _FAINTEST_OBJECT) for heat in maps[_OBJECTS : _OBJECTS + 1])]
+    rows, columns, scores = map(np.concatenate, zip(*peaks, strict=True))
+    class_id = np.where(np.arange(len(rows)) < len(peaks[0][0]), RED_CELL, CANDIDATE)
+    dx, dy, log_diameter = maps[1:4, rows, columns]
     x, y = (columns + 0.5 + dx) * STRIDE, (rows + 0.5 + dy) * STRIDE
     circles = np.stack([x, y, CELL_DIAMETER * np.exp(log_diameter)], axis=1, dtype=np.float32)
-    return Detections.around(circles[:, :2], circles[:, 2], scores)[_distinct(circles, maps.shape[1:])]
+    return Detections.around(circles[:, :2], circles[:, 2], scores, class_id)[_distinct(circles, maps.shape[1:])]
+
+
+def _peaks(heat: NDArray[np.float32], lowest: float) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]:
+    """Find the row, column and height of each local maximum, the highest first."""
+    rows, columns = np.nonzero((heat >= lowest) & (heat == cv2.dilate(heat, np.ones((3, 3), np.uint8))))
+    order = np.argsort(-heat[rows, columns], kind="stable")
+    return rows[order], columns[order], heat[rows, columns][order]
 
 
 def _distinct(circles: Circles, shape: tuple[int, ...]) -> NDArray[np.bool_]:

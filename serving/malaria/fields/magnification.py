@@ -9,7 +9,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
 from curvelens.serving.inference.detections import Detections
 from curvelens.serving.malaria.fields.detection import detect_cells
-from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER
+from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, RED_CELL
 
 Box = tuple[float, float, float, float]
 
@@ -23,7 +23,7 @@ _CELLS_ACROSS = (4.5, 11, 27, 66, 160)
 """Magnifications to try, as cells across the field. The detector copes with half to twice its best size."""
 
 
-def _lit_box(image: Image.Image) -> Box:
+def lit_box(image: Image.Image) -> Box:
     """Find the part of a photo inside the eyepiece's black surround."""
     step = max(1, min(image.size) // 96)
     width, height = max(1, image.width // step), max(1, image.height // step)
@@ -37,11 +37,11 @@ def _lit_box(image: Image.Image) -> Box:
 
 def locate_cells(detector: Session, image: Image.Image) -> Detections | None:
     """Detect the red cells, in the image's pixels. Return None if no magnification shows any."""
-    box = _lit_box(image)
+    box = lit_box(image)
     if (diameter := _probe(detector, image, box)) is None:
         return None
     found = _find(detector, image, box, _rounded(diameter, box))
-    if found and not 0.8 < (measured := float(np.median(found.diameters))) / diameter < 1.25:
+    if (red := found[found.class_id == RED_CELL]) and not 0.8 < (measured := float(np.median(red.diameters))) / diameter < 1.25:
         return _find(detector, image, box, _rounded(measured, box))
     return found
 
@@ -63,7 +63,7 @@ def _probe(detector: Session, image: Image.Image, box: Box) -> float | None:
         reach = _PROBE_ACROSS * guess / 2
         window = (max(left, x - reach), max(top, y - reach), min(right, x + reach), min(bottom, y + reach))
         found = _find(detector, image, window, guess, augmented=False)
-        if len(found) < 2:
+        if len(found := found[found.class_id == RED_CELL]) < 2:
             continue
         diameter = float(np.median(found.diameters))
         if (cover := float(found.confidence.sum()) * diameter**2 / _area(window)) > best_cover:

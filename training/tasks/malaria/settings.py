@@ -2,11 +2,21 @@
 
 from pathlib import Path
 
-from pydantic import PositiveFloat
+from pydantic import PositiveFloat, PositiveInt
 
 from curvelens.models.validation import Strict
 from curvelens.training.engine.settings import Schedule
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
+
+
+class Scorer(Strict):
+    """A network that scores cells in fields. A timm backbone sees crops `side` wide, with its first `depth` blocks."""
+
+    backbone: str = "cellnet"
+    pretrained: bool = True
+    side: PositiveInt = 112
+    depth: PositiveInt = 12
+    schedule: Schedule = Schedule()
 
 
 class SmearData(Strict):
@@ -14,10 +24,15 @@ class SmearData(Strict):
 
     fields: Path = Path("fields")
     other: Path = Path("other")
+    thick: Path = Path("thick")
     leave_out: tuple[str, ...] = ()
     diameter_scale: dict[str, PositiveFloat] = {}
     partly_marked: tuple[str, ...] = ()
+    unmarked_may_be_infected: tuple[str, ...] = ()
+    cell_diameter: dict[str, PositiveFloat] = {}
     finder: Schedule = Schedule()
+    classifier: Scorer = Scorer()
+    screen: Scorer = Scorer()
 
 
 class MalariaRecipe(ClassifyRecipe):

@@ -1,5 +1,6 @@
 """Samples training crops so that every source has both classes, and no lab predicts the label."""
 
+from curvelens.serving.malaria.fields.stain import DIAMETER
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from curvelens.serving.malaria.synthetic.field import gaps
 from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.data.augment import Augmentation, augment, degrade, recolour
 from curvelens.training.tasks.malaria.data.cutouts import OTHER, PARASITIZED, UNINFECTED
-from curvelens.training.tasks.malaria.data.fields import STORED_DIAMETER, Field
+from curvelens.training.tasks.malaria.data.fields import Field
 from curvelens.training.tasks.malaria.data.marks import HEALTHY, INFECTED, WHITE_CELL
 from curvelens.training.tasks.malaria.data.outsiders import outsider
 from curvelens.training.tasks.malaria.data.sources import Sources
@@ -143,7 +144,7 @@ class CellSampler:
         fields = self._real_fields if rng.random() < 0.7 else self._sources.mosaics
         field = fields[rng.integers(len(fields))]
         height, width = field.pixels.shape[:2]
-        side = min(int(STORED_DIAMETER * log_uniform(rng, 3.5, 20)), height, width)
+        side = min(int(DIAMETER * log_uniform(rng, 3.5, 20)), height, width)
         top, left = rng.integers(height - side + 1), rng.integers(width - side + 1)
         view = field.pixels[top : top + side, left : left + side]
         small = np.asarray(cv2.resize(view, (self._size, self._size), interpolation=cv2.INTER_AREA), np.uint8)
@@ -163,7 +164,7 @@ def _gaps_in(fields: list[Field]) -> list[Cell]:
     for field in fields:
         places = rng.uniform(0.1, 0.9, (30, 2)) * field.pixels.shape[1::-1]
         centres = field.marks.circles[:, :2].astype(float)
-        clear = [Cell(field, x, y, STORED_DIAMETER) for x, y in gaps(places, centres, 0.9 * STORED_DIAMETER).tolist()]
+        clear = [Cell(field, x, y, DIAMETER) for x, y in gaps(places, centres, 0.9 * DIAMETER).tolist()]
         # People leave some cells unmarked, so a gap in a real field must also look empty.
         found += [gap for gap in clear if field.drawn or gap.crop(16)[..., 1].std() < _EMPTY_DEVIATION][:3]
     return found

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,10 @@ from curvelens.serving.malaria.fields.heatmaps import Circles
 
 MARKS_FILE = "cells.csv"
 HEALTHY, WHITE_CELL, PLATELET, DIFFICULT = "uninfected", "white cell", "platelet", "difficult"
-INFECTED = ("parasitized", "ring", "trophozoite", "schizont", "gametocyte")
+PARASITE = "parasite"
+"""Such a mark lies on the parasite, and the field's red cells are unmarked."""
+INFECTED = ("parasitized", PARASITE, "ring", "trophozoite", "schizont", "gametocyte")
+_PARASITE_REACH = 0.6  # In diameters of the found cell.
 _LABELS = (HEALTHY, *INFECTED, WHITE_CELL, PLATELET, DIFFICULT)
 
 
@@ -33,6 +37,24 @@ class Marks:
     @property
     def infected(self) -> NDArray[np.bool_]:
         return np.isin(self.labels, INFECTED)
+
+    @property
+    def are_spots(self) -> NDArray[np.bool_]:
+        """Which marks lie on a parasite, or on what may be one, instead of around a cell."""
+        return (self.labels == PARASITE) | ((self.labels == DIFFICULT) & ~np.any(self.labels == HEALTHY))
+
+    def __getitem__(self, rows: NDArray[np.bool_]) -> Marks:
+        return Marks(self.circles[rows], self.labels[rows])
+
+
+NO_MARKS = Marks(np.zeros((0, 3), np.float32), np.zeros(0, str))
+
+
+class LabelledFinds(NamedTuple):
+    labels: NDArray[np.str_]
+    """For each find, its mark's label, or an empty one."""
+    missed: NDArray[np.intp]
+    """The infected marks that no find answers."""
 
 
 def read_marks(folder: Path) -> dict[Path, Marks]:
@@ -63,3 +85,18 @@ def match(found: Circles, marked: Circles) -> tuple[NDArray[np.intp], NDArray[np
     rows, columns = linear_sum_assignment(np.where(distances <= 0.5, distances, 1e6))
     close = distances[rows, columns] <= 0.5
     return rows[close], columns[close]
+
+
+def label_finds(found: Circles, marks: Marks) -> LabelledFinds:
+    """Give finds their marks' labels. A parasite infects the nearest find, and makes others within reach difficult."""
+    labels, answered = np.full(len(found), "", object), np.zeros(len(marks.labels), bool)
+    cells, spots = np.flatnonzero(~marks.are_spots), np.flatnonzero(marks.are_spots)
+    finds, places = match(found, marks.circles[cells])
+    labels[finds], answered[cells[places]] = marks.labels[cells[places]], True
+    distances = cdist(marks.circles[spots, :2], found[:, :2])
+    near = distances <= _PARASITE_REACH * found[:, 2]
+    labels[near.any(axis=0)] = DIFFICULT
+    for spot, gaps, within in zip(spots, distances, near, strict=True):
+        if within.any() and marks.infected[spot]:
+            labels[np.where(within, gaps, np.inf).argmin()], answered[spot] = PARASITE, True
+    return LabelledFinds(labels.astype(str), np.flatnonzero(marks.infected & ~answered))

@@ -1,5 +1,6 @@
 """Whole fields laid out from cut-out cells, under stains and lamps that none of the labs has."""
 
+from curvelens.serving.malaria.fields.stain import DIAMETER
 import cv2
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +11,7 @@ from curvelens.serving.malaria.synthetic import stamps
 from curvelens.serving.malaria.synthetic.field import gaps, scatter
 from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.tasks.malaria.data.cutouts import Cutouts, density
-from curvelens.training.tasks.malaria.data.fields import STORED_DIAMETER, Field
+from curvelens.training.tasks.malaria.data.fields import Field
 from curvelens.training.tasks.malaria.data.marks import HEALTHY, INFECTED, Marks
 
 _SIDE = 480
@@ -36,7 +37,7 @@ def mosaics(cutouts: Cutouts, rng: Generator) -> list[Field]:
 
 def _scatter(rng: Generator) -> NDArray[np.float64]:
     """Centres from a sparse film to a crowded one, whose cells touch and overlap."""
-    closest = STORED_DIAMETER * rng.uniform(0.72, 1.05)
+    closest = DIAMETER * rng.uniform(0.72, 1.05)
     return scatter(rng.uniform(0, _SIDE - 1, (int(log_uniform(rng, 40, 1500)), 2)), closest).round()
 
 
@@ -47,7 +48,7 @@ def _paint(cutouts: Pixels, centres: NDArray[np.float64], rng: Generator) -> tup
     canvas = np.zeros((_SIDE + _PATCH, _SIDE + _PATCH, 3), np.float32)
     diameters = []
     for cutout, (x, y) in zip(cutouts, centres.astype(int), strict=True):
-        diameters.append(STORED_DIAMETER * float(np.exp(np.clip(rng.normal(0, 0.08), -0.2, 0.2))))
+        diameters.append(DIAMETER * float(np.exp(np.clip(rng.normal(0, 0.08), -0.2, 0.2))))
         marks, body, reach = _cell(cutout, diameters[-1], crenation, rng)
         thickness = 1 - max(pallor * rng.uniform(0.3, 1), 0) * np.exp(-((reach / rng.uniform(0.35, 0.6)) ** 2))
         thickness += 3 * crenation * cv2.resize(rng.standard_normal((16, 16), np.float32), (_PATCH, _PATCH))
@@ -87,7 +88,7 @@ def _cell(
 def _litter(pixels: Pixels, centres: NDArray[np.float64], rng: Generator) -> None:
     """Platelets, debris and perhaps a white cell, in the gaps between the red cells."""
     places = rng.uniform(0, _SIDE, (150, 2))
-    for x, y in gaps(places, centres, 0.55 * STORED_DIAMETER)[: rng.integers(12)]:
+    for x, y in gaps(places, centres, 0.55 * DIAMETER)[: rng.integers(12)]:
         stamps.press(pixels, stamps.platelet(rng) if rng.random() < 0.6 else stamps.debris(rng), x, y)
-    for x, y in gaps(places, centres, STORED_DIAMETER)[-1:]:
+    for x, y in gaps(places, centres, DIAMETER)[-1:]:
         stamps.press(pixels, stamps.white_cell(rng), x, y)

@@ -1,5 +1,7 @@
 """Everything that the cell model and the cell finder learn from."""
 
+from functools import cached_property
+from curvelens.training.tasks.malaria.data.marks import NO_MARKS
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +13,9 @@ from curvelens.training.data.cache import Cache
 from curvelens.training.data.disk_array import DiskArray
 from curvelens.training.tasks.classify.data import LabelledData, LabelledImages
 from curvelens.training.tasks.malaria.data.cutouts import Cutouts
-from curvelens.training.tasks.malaria.data.fields import Field, load_labs
+from curvelens.training.tasks.malaria.data.fields import Field, load_labs, load_thick_films
 from curvelens.training.tasks.malaria.data.mosaic import mosaics
-from curvelens.training.tasks.malaria.data.outsiders import PHOTO_SIZE
+from curvelens.training.tasks.malaria.data.outsiders import PHOTO_SIZE, outsider
 from curvelens.training.tasks.malaria.settings import SmearData
 
 LABELS = ("parasitized", "uninfected")
@@ -25,6 +27,17 @@ class Sources:
     mosaics: list[Field]
     labs: list[list[Field]]
     other_photos: DiskArray
+    thick_films: list[Field]
+
+    @property
+    def field_count(self) -> int:
+        return len(self.mosaics) + sum(map(len, self.labs))
+
+    @cached_property
+    def not_blood(self) -> list[Field]:
+        """Photos of other things and drawn patterns, two for each field."""
+        rng = np.random.default_rng(0)
+        return [Field(outsider(self.other_photos, 200, rng), NO_MARKS) for _ in range(2 * self.field_count)]
 
 
 def load_sources(
@@ -41,7 +54,8 @@ def load_sources(
     def part(name: str, images: LabelledImages, other_photos: DiskArray) -> Sources:
         cutouts = Cutouts.measure(images)
         rng = np.random.default_rng([seed, len(images)])
-        return Sources(cutouts, mosaics(cutouts, rng), load_labs(settings, root, name), other_photos)
+        thick_films = load_thick_films(root / settings.thick / name)
+        return Sources(cutouts, mosaics(cutouts, rng), load_labs(settings, root, name), other_photos, thick_films)
 
     return part("train", classes.train, photos.subset(slice(-held_out))), part(
         "val", classes.val, photos.subset(slice(-held_out, None))
