@@ -107,7 +107,7 @@ class CropSampler:
         is_healthy, lot = classes == HEALTHY_CLASS, draws.uniform(0, 1).flatten()
         infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
         parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
-        harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 8 * self._is_platelet), count, True)
+        harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 2 * self._is_platelet), count, True)
         donors = torch.where(infects, parasites, harmless)
         density = density + self._lifted(donors, offsets, cell, draws) * (infects | soils).view(-1, 1, 1, 1)
         classes = torch.where(infects, INFECTED_CLASS, classes)
