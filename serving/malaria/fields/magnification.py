@@ -41,7 +41,9 @@ def locate_cells(detector: Session, image: Image.Image) -> Detections | None:
     if (diameter := _probe(detector, image, box)) is None:
         return None
     found = _find(detector, image, box, _rounded(diameter, box))
-    if (red := found[found.class_id == RED_CELL]) and not 0.8 < (measured := float(np.median(red.diameters))) / diameter < 1.25:
+    if (red := found[found.class_id == RED_CELL]) and not 0.8 < (
+        measured := float(np.median(red.diameters))
+    ) / diameter < 1.25:
         return _find(detector, image, box, _rounded(measured, box))
     return found
 
