@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageDraw
 
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.fields.close_ups import cut_cell
 from curvelens.serving.malaria.synthetic.field import draw_field
 
 

@@ -12,8 +12,11 @@ from curvelens.models.validation import Strict
 FORMAT_VERSION = 3
 
 FileName = Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
-Role = Literal["encoder", "attributes", "detector", "cell_classifier"]
-"""What a graph is for. A `cell_classifier` scores the cells of fields, where the encoder alone should not."""
+Role = Literal["encoder", "attributes", "detector", "field_screen", "field_classifier", "field_encoder"]
+"""What a graph is for. A field's cells are scored by the screen and the classifier or, in older models, by an encoder.
+
+`field_encoder` is the parent's encoder, kept for that purpose when an older model is fine-tuned.
+"""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -70,8 +73,8 @@ class Attributes(Strict):
 class SmearSettings(Strict):
     """What a model needs to read whole fields.
 
-    The graph's odds assume that half of all cells are infected. `odds_scale` and `odds_shift` turn their logarithm
-    into that for a cell in a field, where very few are, and the thresholds apply to the probability that results.
+    `odds_scale` and `odds_shift` calibrate the graphs' log odds for a field, where very few cells are infected, and
+    the thresholds apply to the probability that results. Only older models have a `near_miss_rate`, to allow for dirt.
     """
 
     finder: GraphFiles
@@ -80,7 +83,7 @@ class SmearSettings(Strict):
     flag_threshold: Share
     near_miss_threshold: Share
     false_alarm_rate: Share
-    near_miss_rate: Annotated[PositiveFloat, Field(le=1)]
+    near_miss_rate: Annotated[PositiveFloat, Field(le=1)] | None = None
     sensitivity: Annotated[PositiveFloat, Field(le=1)]
 
 

@@ -9,7 +9,7 @@ from curvelens.models.bundle.runtime import Session
 from curvelens.models.errors import ImageError
 from curvelens.serving.inference.detections import Detections
 from curvelens.serving.malaria.fields.detection import detect_cells
-from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, RED_CELL
+from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, RED_CELL, THICK_FILM, pad_field, unpad_maps
 
 Box = tuple[float, float, float, float]
 
@@ -19,6 +19,7 @@ MAX_FIELD_AREA = 15_000
 _SMALLEST_DIAMETER = 10
 _MAGNIFICATION_STEP = 1.15
 _PROBE_ACROSS = 9
+_THICK_FILM_SIDE = 300  # About the middle of the sizes at which training shows thick films.
 _CELLS_ACROSS = (4.5, 11, 27, 66, 160)
 """Magnifications to try, as cells across the field. The detector copes with half to twice its best size."""
 
@@ -46,6 +47,16 @@ def locate_cells(detector: Session, image: Image.Image) -> Detections | None:
     ) / diameter < 1.25:
         return _find(detector, image, box, _rounded(measured, box))
     return found
+
+
+def is_thick_film(detector: Session, image: Image.Image) -> bool:
+    """Say whether the detector takes most of the field for a thick film, in which the red cells are lysed."""
+    box = lit_box(image)
+    width, height = box[2] - box[0], box[3] - box[1]
+    zoom = min(_THICK_FILM_SIDE / min(width, height), 3 * _THICK_FILM_SIDE / max(width, height))
+    view = np.asarray(image.resize((math.ceil(width * zoom), math.ceil(height * zoom)), box=box, reducing_gap=1.5))
+    maps = unpad_maps(detector.run(pad_field(view)[None])["maps"][0], view)
+    return len(maps) > THICK_FILM and bool(maps[THICK_FILM].mean() > 0.5)
 
 
 def _rounded(diameter: float, box: Box) -> float:

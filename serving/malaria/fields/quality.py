@@ -14,15 +14,13 @@ _BLURRED = 1.45
 _COLOURLESS, _PALE = 0.07, 0.13
 """Real fields of five labs score 0.09 to 0.8, and grey or tinted ones up to 0.04. Faded to 0.14, fields keep 70% of
 their flags; to 0.09, a third; and to 0.05, a tenth."""
-_SAMPLE = 24
 
 
-def inspect(crops: Pixels, diameter: float) -> list[Notice]:
-    """Warnings about a field, from the crops of its cells and their diameter in the photo's pixels.
+def inspect(sample: Pixels, diameter: float) -> list[Notice]:
+    """List the warnings about a field, from crops of some of its cells and their diameter in the photo's pixels.
 
     A field without colour is refused: the model would count its cells and flag none.
     """
-    sample = crops[:: max(1, len(crops) // _SAMPLE)]
     if (colour := colour_contrast(sample)) < _COLOURLESS:
         raise ImageError(NO_COLOUR.message, code=NO_COLOUR.code)
     warnings = []
@@ -40,7 +38,7 @@ def inspect(crops: Pixels, diameter: float) -> list[Notice]:
 
 
 def colour_contrast(crops: Pixels) -> float:
-    """How much hue varies within a crop, over how much brightness does: near 0 for a grey photo, whatever its tint."""
+    """Measure how much hue varies within a crop, relative to brightness: near 0 for a grey photo of any tint."""
 
     def one(crop: Pixels) -> float:
         # Averaged in blocks, which removes the false colour that JPEG leaves along edges.
@@ -55,7 +53,7 @@ def colour_contrast(crops: Pixels) -> float:
 
 
 def sharpness(crops: Pixels) -> float:
-    """How much a blur flattens the cells' edges: 1 when they are blurred already, whatever the contrast."""
+    """Measure how much a blur flattens the cells' edges: 1 when they are blurred already, whatever the contrast."""
 
     def steepest(green: Pixels, sigma: float) -> float:
         smooth = cv2.GaussianBlur(green.astype(np.float32), (0, 0), sigma)

@@ -1,5 +1,11 @@
 """Reading one photo of a thin smear."""
 
+from curvelens.serving.malaria.fields.cascade import CascadeScorer
+from curvelens.serving.malaria.fields.encoder_scorer import EncoderScorer
+from curvelens.serving.malaria.fields.close_ups import cut_cells
+from curvelens.serving.malaria.fields.scores import CellScores
+from curvelens.serving.inference.detections import Detections
+from curvelens.models.bundle.manifest import SmearSettings
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,17 +17,19 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import Task
 from curvelens.serving.malaria.fields.features import CellFeatures
-from curvelens.serving.malaria.fields.heatmaps import Circles
-from curvelens.serving.malaria.fields.magnification import locate_cells
+from curvelens.serving.malaria.fields.heatmaps import RED_CELL
+from curvelens.serving.malaria.fields.magnification import is_thick_film, locate_cells
 from curvelens.serving.malaria.fields.quality import inspect
-from curvelens.serving.malaria.fields.scoring import Scores, cut_cell, in_field, score_cells
 from curvelens.serving.malaria.results import Cell, FieldReading
 from curvelens.serving.results import Notice
 
 _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
 _FEWEST_CELLS = 5
-_FAMILIAR_SHARE = 0.5
+_RED_SHARE = 0.5  # Of the detector's red cells, that the scorer must also take for red cells.
+_SURELY_THIN = 60  # Red cells. A field with fewer is also checked for being a thick film.
+_QUALITY_SAMPLE, _QUALITY_SIDE = 24, 64
+_REMEDY = "Photograph the thin film, where cells lie side by side."
 _UNCALIBRATED = Notice(
     code="uncalibrated_model",
     message="An older curvelens tuned this model without checking it on fields, and it may miss most parasites. "
@@ -45,26 +53,27 @@ class FieldReader:
         if model.manifest.smear is None:
             raise InputError(f"The model {model.bundle.name} has no cell finder, so it cannot read smears.")
         self.manifest, self.settings = model.manifest, model.manifest.smear
-        self.detector = model.session("detector")
-        self.encoder = model.session("cell_classifier" if "cell_classifier" in self.manifest.graphs else "encoder")
+        self.detector, self.scorer = model.session("detector"), _scorer(model, self.settings)
         self.readings = Task.each(lambda source: self.read(source).reading)
 
     def read(self, source: ImageSource) -> ReadField:
         """Read one photo, or raise an `ImageError` that says why it cannot be read."""
-        picture, circles = self._locate(source.read(), source.page_index)
-        usual = float(np.median(circles[:, 2]))
-        # A fragment or a clump must not change the magnification at which a parasite is seen.
-        circles[:, 2] = circles[:, 2].clip(0.85 * usual, 1.4 * usual)
-        size = self.manifest.input_size[0]
-        crops = np.stack([np.asarray(cut_cell(picture.image, x, y, d, size)) for x, y, d in circles.tolist()])
-        log_odds, familiarity = score_cells(self.encoder, crops)
-        red = familiarity >= (self.manifest.familiarity_threshold or 0)
-        if red.mean() < _FAMILIAR_SHARE or red.sum() < _FEWEST_CELLS:
-            raise _no_smear()
+        picture, found = self._locate(source.read(), source.page_index)
+        usual = float(np.median(found.diameters[is_red := found.class_id == RED_CELL]))
+        # A fragment or a clump must not change the magnification at which a parasite is shown.
+        found = Detections.around(
+            found.centres, found.diameters.clip(0.85 * usual, 1.4 * usual), found.confidence, found.class_id
+        )
+        scores = self.scorer.score(picture.image, found)
+        if scores.is_red.sum() < max(_FEWEST_CELLS, _RED_SHARE * is_red.sum()):
+            raise self._refusal(picture.image)
 
-        scale = picture.width / picture.image.width
-        cells = self._cells(circles[red] * np.float32(scale), in_field(log_odds[red], self.settings))
-        warnings = inspect(crops[red], usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
+        scale, red = picture.width / picture.image.width, found[scores.is_red].circles
+        sample = cut_cells(picture.image, red[:: max(1, len(red) // _QUALITY_SAMPLE)], _QUALITY_SIDE)
+        warnings = inspect(sample, usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
+        circles = found.mapped(scale).circles.astype(float).round(1)
+        order = [index for index in np.lexsort(circles[:, :2].T).tolist() if scores.kept[index]]  # Top to bottom.
+        cells = [self._cell(*circles[index].tolist(), scores, index) for index in order]
         reading = FieldReading(
             name=source.name,
             page=source.page,
@@ -73,31 +82,42 @@ class FieldReader:
             cells=cells,
             warnings=warnings,
         )
-        return ReadField(reading, picture.image)
+        suspects = {place: scores.embeddings[index] for place, index in enumerate(order) if index in scores.embeddings}
+        features = CellFeatures(np.array([*suspects]), np.stack([*suspects.values()])) if suspects else None
+        return ReadField(reading, picture.image, features)
 
-    def _cells(self, circles: Circles, probabilities: Scores) -> list[Cell]:
-        """List the cells from top to bottom."""
-        rows = np.column_stack([circles.astype(float).round(1), probabilities.astype(float).round(7)])
-        cells = []
-        for x, y, diameter, probability in rows[np.lexsort(rows[:, :2].T)].tolist():
-            flagged = probability >= self.settings.flag_threshold
-            cells.append(Cell(x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged))
-        return cells
+    def _cell(self, x: float, y: float, diameter: float, scores: CellScores, index: int) -> Cell:
+        probability = round(float(scores.probabilities[index]), 9)
+        flagged = probability >= self.settings.flag_threshold
+        stage = scores.stages[index] if flagged else None
+        return Cell(x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged, stage=stage)
 
-    def _locate(self, data: bytes, page: int) -> tuple[Picture, Circles]:
-        """Decode a photo and find its cells. A large JPEG is decoded reduced, and again only if its cells are small."""
+    def _locate(self, data: bytes, page: int) -> tuple[Picture, Detections]:
+        """Decode a large JPEG reduced, and again more finely only if its cells turn out small."""
         picture = decode(data, shorter_side=_FIRST_DECODE_SIDE, page=page)
         found = locate_cells(self.detector, picture.image)
-        if found is None or len(found) < _FEWEST_CELLS:
-            raise _no_smear()
-        circles = found.circles
-        if (diameter := float(np.median(circles[:, 2]))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
-            return picture, circles
+        if found is None or len(red := found[found.class_id == RED_CELL]) < _FEWEST_CELLS:
+            raise self._refusal(picture.image)
+        if len(red) < _SURELY_THIN and is_thick_film(self.detector, picture.image):
+            raise _thick_film()
+        if (diameter := float(np.median(red.diameters))) >= _ENOUGH_DIAMETER or picture.image.width == picture.width:
+            return picture, found
         finer = decode(data, shorter_side=round(min(picture.image.size) * _ENOUGH_DIAMETER / diameter), page=page)
-        factor = finer.image.width / picture.image.width
-        return finer, circles * np.float32(factor)
+        return finer, found.mapped(finer.image.width / picture.image.width)
+
+    def _refusal(self, image: Image.Image) -> ImageError:
+        if is_thick_film(self.detector, image):
+            return _thick_film()
+        return ImageError(f"No field of intact red cells is in this picture. {_REMEDY}", code="not_a_smear")
 
 
-def _no_smear() -> ImageError:
-    message = "No field of intact red cells is in this picture. Photograph the thin film, where cells lie side by side."
-    return ImageError(message, code="not_a_smear")
+def _scorer(model: Model, settings: SmearSettings) -> CascadeScorer | EncoderScorer:
+    manifest = model.manifest
+    if "field_classifier" in manifest.graphs:
+        return CascadeScorer(model.session("field_screen"), model.session("field_classifier"), settings)
+    encoder = model.session("field_encoder" if "field_encoder" in manifest.graphs else "encoder")
+    return EncoderScorer(encoder, settings, manifest.input_size[0], manifest.familiarity_threshold or 0)
+
+
+def _thick_film() -> ImageError:
+    return ImageError(f"This looks like a thick film, which curvelens cannot read. {_REMEDY}", code="thick_film")

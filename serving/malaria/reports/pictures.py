@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.fields.close_ups import cut_cell
 from curvelens.serving.malaria.results import Cell, FieldReading
 
 # From the Okabe-Ito palette. The rings also differ in weight, for print in grey.

@@ -14,7 +14,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.classifier import Classifier
 from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
-from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.fields.close_ups import cut_cell
 from curvelens.serving.malaria.synthetic import stamps
 from curvelens.serving.malaria.synthetic.field import draw_field
 from curvelens.training.data.augment import augment, recolour

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from curvelens.models.errors import DataError
 from curvelens.models.images.decode import Pixels, decode
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.malaria.fields.scoring import cut_cell
+from curvelens.serving.malaria.fields.close_ups import cut_cell
 from curvelens.training.data.audit import Audit
 from curvelens.training.tasks.malaria.data.marks import Marks, read_marks
 
