@@ -25,13 +25,11 @@ from curvelens.training.tasks.classify.training import ClassifierTraining
 from curvelens.training.tasks.malaria.data.cell_sampler import cut_out, press_near
 from curvelens.training.tasks.malaria.data.marks import HEALTHY
 from curvelens.training.tasks.malaria.data.outsiders import drawn_outsider
-from curvelens.training.tasks.malaria.data.reviewed import ReviewedField
 
 _LEAST_EPOCH_SIZE = 640
 _CORRECTED_SHARE = 0.3
 _ANCHOR_WEIGHT = 1.0
 """At 0.3 a new lab gained as much, and two more NIH parasites in a hundred were forgotten."""
-_MOST_FIELD_CELLS = 4000
 _DRAWN_FIELDS = 3
 
 
@@ -42,10 +40,10 @@ class CorrectionTraining(ClassifierTraining):
     """
 
     def __init__(
-        self, recipe: ClassifyRecipe, classes: LabelledData, net: Classifier, fields: Sequence[ReviewedField] = ()
+        self, recipe: ClassifyRecipe, classes: LabelledData, net: Classifier
     ) -> None:
         super().__init__(recipe, classes, net)
-        self._fields, self._size = fields, recipe.model.input_size[0]
+        self._size = recipe.model.input_size[0]
         self._parent = copy.deepcopy(net).requires_grad_(False).eval()
 
     @property
@@ -71,25 +69,18 @@ class CorrectionTraining(ClassifierTraining):
             return corrections + _ANCHOR_WEIGHT * mse_loss(logits[count:], wanted)
 
     def _anchor(self, rng: np.random.Generator) -> Pixels:
-        """No cell at all, a corrected cell cut out on black, or a cell in a field, often given a drawn parasite."""
+        """No cell at all, a corrected cell cut out on black, or a drawn cell, often given a drawn parasite."""
         kind, width = rng.random(), self._size / CROP_RATIO
         if kind < 0.12:
             return drawn_outsider(self._size, rng)
         corrected = self.classes.train.inputs
-        healthy = self._field_cells if kind < 0.8 and self._field_cells else self._drawn_cells
-        cells = corrected if kind < 0.25 else healthy
+        cells = corrected if kind < 0.25 else self._drawn_cells
         image = np.array(cells[int(rng.integers(len(cells)))])
         if cells is not corrected and rng.random() < 0.4:
             parasite = stamps.ring(rng) if rng.random() < 0.8 else stamps.grown_parasite(rng)
             press_near(image, parasite, (0, 0.25), width, rng)
         image = recolour(augment(image, self.recipe.augment, rng), 0.2 * rng.random(), rng)
         return cut_out(image, width, rng) if cells is corrected or rng.random() < 0.1 else image
-
-    @cached_property
-    def _field_cells(self) -> Sequence[Pixels]:
-        most = 1 + _MOST_FIELD_CELLS // max(1, len(self._fields))
-        crops = (field.crops(field.marks.labels == HEALTHY, self._size) for field in self._fields)
-        return [crop.copy() for each in crops for crop in each[:: 1 + len(each) // most]]
 
     @cached_property
     def _drawn_cells(self) -> Sequence[Pixels]:

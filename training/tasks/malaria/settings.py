@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import PositiveFloat, PositiveInt
 
 from curvelens.models.validation import Strict
-from curvelens.training.engine.settings import Schedule
+from curvelens.training.engine.settings import Schedule, Share
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
 
 
@@ -19,6 +19,17 @@ class Scorer(Strict):
     schedule: Schedule = Schedule()
 
 
+class Calibration(Strict):
+    """How log odds become flags, and the rates that go with those. One run cannot know them: they come from labs left out."""
+
+    odds_scale: PositiveFloat = 1.0
+    odds_shift: float = 0.0
+    flag_threshold: Share = 0.5
+    near_miss_threshold: Share = 0.05
+    false_alarm_rate: Share = 0.01
+    sensitivity: Share = 0.5
+
+
 class SmearData(Strict):
     """The rest of the data for a model that reads whole fields, and the schedule of its cell finder."""
 
@@ -30,9 +41,11 @@ class SmearData(Strict):
     partly_marked: tuple[str, ...] = ()
     unmarked_may_be_infected: tuple[str, ...] = ()
     cell_diameter: dict[str, PositiveFloat] = {}
+    encoder_from: str | None = None
     finder: Schedule = Schedule()
     classifier: Scorer = Scorer()
     screen: Scorer = Scorer()
+    calibration: Calibration = Calibration()
 
 
 class MalariaRecipe(ClassifyRecipe):

@@ -9,7 +9,6 @@ import torch
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.errors import DataError, RecipeError
 from curvelens.models.nets.classifier import Classifier
-from curvelens.serving.malaria.slides.files import FIELDS_FILE
 from curvelens.training.engine.configuration import epochs_for
 from curvelens.training.engine.context import RunContext
 from curvelens.training.engine.settings import Recipe
@@ -21,11 +20,9 @@ from curvelens.training.tasks.classify.settings import ClassifyRecipe
 from curvelens.training.tasks.classify.training import warm_start_classifier
 from curvelens.training.tasks.malaria.cells import CellTraining
 from curvelens.training.tasks.malaria.corrections import CorrectionTraining
-from curvelens.training.tasks.malaria.data.reviewed import grouped_by_slide, read_reviewed, split_fields
 from curvelens.training.tasks.malaria.data.sources import LABELS, load_sources
-from curvelens.training.tasks.malaria.export import write_smear_reader
-from curvelens.training.tasks.malaria.export_corrected import write_corrected
-from curvelens.training.tasks.malaria.finder import FinderTraining
+from curvelens.training.tasks.malaria.export import write_fine_tuned, write_smear_reader
+from curvelens.training.tasks.malaria.field_networks import FieldNetworks
 from curvelens.training.tasks.malaria.settings import MalariaRecipe
 
 
@@ -35,10 +32,7 @@ def takes_over(recipe: Recipe, parent: Bundle) -> bool:
 
 def fine_tuning_defaults(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Defaults:
     epochs = epochs_for(len(audit_classes(recipe, data, context.cache).pool), steps=150, most=15)
-    defaults = {"schedule": {"epochs": epochs, "learning_rate": 1e-4, "backbone_rate": 1.0, "weight_decay": 0.0}}
-    if (data / recipe.data.classes / FIELDS_FILE).is_file():
-        defaults["data"] = {"val_share": 0.4}  # The held-out slides must both calibrate the model and test it.
-    return defaults
+    return {"schedule": {"epochs": epochs, "learning_rate": 1e-4, "backbone_rate": 1.0, "weight_decay": 0.0}}
 
 
 def build(recipe: ClassifyRecipe, data: Path, context: RunContext) -> Pipeline:
@@ -60,13 +54,15 @@ def _from_scratch(recipe: MalariaRecipe, data: Path, context: RunContext) -> Pip
     audit = audit_classes(recipe, data, cache)
     classes = load_classes(recipe, audit, partial(cache.pixels, size=recipe.model.input_size))
     train, val = load_sources(smear, classes, data, cache, recipe.seed)
+    fields = FieldNetworks(smear, train, val, cache.device, recipe.seed)
     torch.manual_seed(recipe.seed)
     net = Classifier(recipe.model, len(LABELS), refuses=True)
     encoder = CellTraining(recipe, replace(classes, names=LABELS), net, train, val)
-    torch.manual_seed(recipe.seed)  # So that the finder does not depend on the encoder's size.
-    finder = FinderTraining(train, val)
-    phases = [Phase("finder", finder, smear.finder), Phase("encoder", encoder, recipe.schedule)]
-    write = partial(write_smear_reader, encoder, finder)
+    if smear.encoder_from:
+        warm_start_classifier(net, kept := context.bundle(smear.encoder_from), with_head=True)
+        return Pipeline(fields.phases, partial(write_smear_reader, recipe, kept, fields), encoder.held_out, audit.notes)
+    phases = [*fields.phases, Phase("encoder", encoder, recipe.schedule)]
+    write = partial(write_smear_reader, recipe, encoder, fields)
     return Pipeline(phases, write, encoder.held_out, audit.notes, lambda _: encoder.test(data, cache))
 
 
@@ -81,16 +77,14 @@ def _from_corrections(recipe: ClassifyRecipe, data: Path, context: RunContext, p
             f"{parent.name} reads fields, so model.frozen and model.input_size must stay as they are. "
             "To tune its last layers alone, set schedule.backbone_rate=0."
         )
-    fields = read_reviewed(data / recipe.data.classes / FIELDS_FILE)
-    audit = grouped_by_slide(audit_classes(recipe, data, context.cache), fields)
+    audit = audit_classes(recipe, data, context.cache)
     classes = load_classes(recipe, audit, partial(context.cache.pixels, size=recipe.model.input_size))
-    seen, held_out = split_fields(fields, classes.train.paths)
     torch.manual_seed(recipe.seed)
     net = Classifier(recipe.model, len(classes.names), recipe.geometry, refuses=True)
     warm_start_classifier(net, parent, with_head=True)
-    training = CorrectionTraining(recipe, replace(classes, names=parent.manifest.labels), net, seen)
+    training = CorrectionTraining(recipe, replace(classes, names=parent.manifest.labels), net)
     phases = [Phase("encoder", training, recipe.schedule)]
-    write = partial(write_corrected, training, parent, held_out, context.load)
+    write = partial(write_fine_tuned, training, parent)
     return Pipeline(phases, write, training.held_out, audit.notes, lambda _: training.test(data, context.cache))
 
 
