@@ -54,13 +54,30 @@ def inclusions(density: Tensor, cell: Tensor) -> Tensor:
     return density - thickness(density, cell).clamp(max=1.05) * cell
 
 
+def redyed(density: Tensor, draws: Draws, *, chance: float) -> Tensor:
+    """Turn the hue between magenta and blue, over which Giemsa stains range. What is grey stays grey."""
+    angle = draws.uniform(math.radians(-20), math.radians(65)) * draws.chance(chance)
+    grey = density.mean(1, True)
+    quarter_turned = (density.roll(-1, dims=1) - density.roll(1, dims=1)) / math.sqrt(3)
+    return grey + (density - grey) * angle.cos() + quarter_turned * angle.sin()
+
+
+def as_dirt(density: Tensor, draws: Draws) -> Tensor:
+    """Keep only the small marks, without their colour: as dust, or as a bright and dark refractile artefact."""
+    marks = density.mean(1, True)
+    marks = (marks - blurred(marks, draws.uniform(2.5, 5))).clamp(min=0)
+    glint = marks.roll((2, 1), dims=(2, 3)) * draws.uniform(0.6, 1.6) * draws.chance(0.6)
+    tint = torch.cat([draws.uniform(0.7, 1.05), draws.uniform(1, 1), draws.uniform(0.9, 1.3)], dim=1)
+    return (marks - glint) * tint * draws.log_uniform(0.7, 2)
+
+
 def restained(density: Tensor, cell: Tensor, draws: Draws) -> tuple[Tensor, Tensor]:
     """Return the views in a random stain, and the density of a red cell in it."""
     hue = torch.cat([draws.uniform(0.2, 1.3), draws.uniform(1, 1), draws.uniform(0.3, 1.15)], dim=1)
     new_cell = torch.where(draws.chance(0.5), hue * draws.log_uniform(0.18, 1.7), cell * draws.normal(0.12, 3).exp())
     cells = thickness(density, cell)
     strength = (new_cell.mean(1, True) / cell.mean(1, True)) ** draws.uniform(0, 1) * draws.log_uniform(0.7, 1.4)
-    density = cells * new_cell + strength * (density - cells * cell)
+    density = cells * new_cell + strength * redyed(density - cells * cell, draws, chance=0.5)
     # The camera's colour matrix and its saturation act on both parts alike.
     camera = torch.eye(3, device=draws.device) + draws.normal(0.07, 9).view(-1, 3, 3)
     camera = torch.lerp(camera.mean(1, True), camera, draws.log_uniform(0.6, 1.4)[:, 0])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from curvelens.serving.malaria.fields import stain
 from curvelens.serving.malaria.fields.cascade import HEALTHY_CLASS, INFECTED_CLASS, OTHER_CLASS, STAGES
@@ -14,9 +15,11 @@ from curvelens.serving.malaria.fields.stain import CROP_SIDE, DIAMETER
 from curvelens.training.tasks.malaria.data.atlas import Atlas, grid, transformed
 from curvelens.training.tasks.malaria.data.augmentation import (
     Draws,
+    as_dirt,
     blurred,
     degraded,
     inclusions,
+    redyed,
     restained,
     to_pixels,
 )
@@ -103,13 +106,19 @@ class CropSampler:
         density, inside = self._atlas.views(fields, offsets + self._centres[cells, None, None])
         cell = self._atlas.cell_densities[fields]
 
-        # A healthy cell gets a parasite, or else as often a platelet or a blemish, so that pasting proves nothing.
+        # A healthy cell gets a parasite, or else as often a platelet, a blemish or dirt, so that pasting proves nothing.
         is_healthy, lot = classes == HEALTHY_CLASS, draws.uniform(0, 1).flatten()
         infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
         parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
         harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 2 * self._is_platelet), count, True)
-        donors = torch.where(infects, parasites, harmless)
-        density = density + self._lifted(donors, offsets, cell, draws) * (infects | soils).view(-1, 1, 1, 1)
+        is_dirt = soils & draws.chance(0.4).flatten()
+        donors = torch.where(infects | is_dirt, parasites, harmless)
+        pasted = self._lifted(donors, offsets, cell, draws)
+        # Some labs stain a parasite far more deeply than any that we have.
+        deepened = redyed(pasted, draws, chance=0.6) * draws.log_uniform(1, 2.6) ** draws.chance(0.6)
+        pasted = torch.where(infects.view(-1, 1, 1, 1), deepened, pasted)
+        pasted = torch.where(is_dirt.view(-1, 1, 1, 1), as_dirt(pasted, draws), pasted)
+        density = density + pasted * (infects | soils).view(-1, 1, 1, 1)
         classes = torch.where(infects, INFECTED_CLASS, classes)
         stages = torch.where(infects[:, None], self._stages[donors], stages)
 
@@ -125,8 +134,10 @@ class CropSampler:
     def _lifted(self, donors: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
         """Give the density of what lies in each donor cell, placed on the cell whose points are `offsets`."""
         fields = self._fields[donors]
-        aside = draws.normal(0.25 * DIAMETER, 2).flatten(1) * self._is_platelet[donors, None]
-        points = transformed(offsets, draws.poses(draws.log_uniform(0.95, 1.4), draws.normal(0.08).exp()), aside)
+        # A platelet goes beside the cell. Pasted on it, it taught that a deeply stained parasite is healthy.
+        aside = normalize(draws.normal(1, 2)) * draws.uniform(0.65, 0.85) * DIAMETER
+        aside = aside.flatten(1) * self._is_platelet[donors, None]
+        points = transformed(offsets, draws.poses(draws.log_uniform(0.85, 1.4), draws.normal(0.08).exp()), aside)
         density, inside = self._atlas.views(fields, points + self._centres[donors, None, None])
         its_cell = self._atlas.cell_densities[fields]
         radius = torch.where(self._is_platelet[donors], 0.3, 0.56).view(-1, 1, 1, 1)
