@@ -116,6 +116,8 @@ class CropSampler:
         pasted = self._lifted(donors, offsets, cell, draws)
         # Some labs stain a parasite far more deeply than any that we have.
         deepened = redyed(pasted, draws, chance=0.6) * draws.log_uniform(1, 2.6) ** draws.chance(0.6)
+        is_grown = ~self._stages[donors, STAGES.index("ring")].view(-1, 1, 1, 1) & draws.chance(0.6)
+        deepened = torch.where(is_grown, self._compacted(donors, offsets, cell, draws), deepened)
         pasted = torch.where(infects.view(-1, 1, 1, 1), deepened, pasted)
         pasted = torch.where(is_dirt.view(-1, 1, 1, 1), as_dirt(pasted, draws), pasted)
         density = density + pasted * (infects | soils).view(-1, 1, 1, 1)
@@ -127,7 +129,7 @@ class CropSampler:
         density, cell = torch.where(changed, new_density, density), torch.where(changed, new_cell, cell)
         cell = cell * draws.normal(0.12).exp() * draws.normal(0.05, 3).exp()  # Serving only estimates it.
         gain = stain.CELL_DENSITY / (cell**stain.BALANCE * cell.mean(1, True) ** (1 - stain.BALANCE))
-        density = degraded(density.clamp(max=4), draws, most_blur=1.6) * gain + draws.normal(0.05)
+        density = degraded(density.clamp(max=4), draws, most_blur=1.3) * gain + draws.normal(0.05)
         pixels = to_pixels(stain.WHITE * (-density).exp() * inside)
         return Crops(pixels, classes, stages, torch.where(infects | soils, -1, cells))
 
@@ -144,6 +146,18 @@ class CropSampler:
         disc = ((radius - points.norm(dim=-1)[:, None] / DIAMETER) / 0.08).clamp(0, 1) * inside
         strength = (cell.mean(1, True) / its_cell.mean(1, True)) ** draws.uniform(0.3, 1) * draws.log_uniform(0.9, 1.4)
         return inclusions(density, its_cell) * disc * strength
+
+    def _compacted(self, donors: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
+        """Shrink and dye a whole cell that a grown parasite fills. P. falciparum's are so compact, in a normal cell."""
+        fields = self._fields[donors]
+        poses = draws.poses(draws.log_uniform(1.1, 2.8), draws.normal(0.15).exp())
+        points = transformed(offsets + draws.normal(0.1 * DIAMETER, 2).view(-1, 1, 1, 2), poses, offsets.new_zeros(len(donors), 2))
+        density, inside = self._atlas.views(fields, points + self._centres[donors, None, None])
+        body = density.mean(1, True).clamp(min=0) * ((0.62 - points.norm(dim=-1)[:, None] / DIAMETER) / 0.15).clamp(0, 1) * inside
+        body = body / body.amax((2, 3), True).clamp(min=0.05)
+        dye = torch.cat([draws.uniform(0.45, 1.35), draws.uniform(1, 1), draws.uniform(0, 0.45)], dim=1)
+        pigment = ((body - 0.7) / 0.3).clamp(min=0) * draws.uniform(0, 1.2) * dye.new_tensor([0.4, 0.6, 1.2]).view(3, 1, 1)
+        return (body * dye + pigment) * cell.mean(1, True) * draws.log_uniform(1.5, 6)
 
 
 def _cells(field: Field) -> list[tuple[float, float, str, float]]:
