@@ -10,6 +10,7 @@ from curvelens.models.validation import Strict
 from curvelens.serving.results import Failure, Notice, Page
 
 Verdict = Literal["positive", "review", "none_detected", "insufficient"]
+Stage = Literal["ring", "trophozoite", "schizont", "gametocyte"]
 Decision = Literal["infected", "gametocyte", "healthy", "not_a_cell"]
 
 
@@ -40,6 +41,7 @@ class Cell(BaseModel):
     probability: float
     flagged: bool
     infected: bool
+    stage: Stage | None = None
     decision: Decision | None = None
     counted: bool = Field(True, description="False where another photo of the same cell counts in its place.")
 

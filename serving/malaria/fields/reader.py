@@ -10,6 +10,7 @@ from curvelens.models.images.decode import Picture, decode
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import Task
+from curvelens.serving.malaria.fields.features import CellFeatures
 from curvelens.serving.malaria.fields.heatmaps import Circles
 from curvelens.serving.malaria.fields.magnification import locate_cells
 from curvelens.serving.malaria.fields.quality import inspect
@@ -33,6 +34,8 @@ class ReadField:
     reading: FieldReading
     image: Image.Image
     """The photo as it was read, which may be smaller than its full size."""
+    features: CellFeatures | None = None
+    """None from a model of formats 1 and 2."""
 
 
 class FieldReader:
