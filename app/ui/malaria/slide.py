@@ -7,7 +7,7 @@ import streamlit as st
 
 from curvelens.app.client import KeptField, Slide, SlideDetails, wording
 from curvelens.app.ui.common import client, counted, plain, tell
-from curvelens.app.ui.malaria import review
+from curvelens.app.ui.malaria import fields, sheet
 from curvelens.app.ui.widgets.confirmation import Change, Question, confirmed
 from curvelens.app.ui.widgets.forms import EditForm
 from curvelens.app.ui.widgets.uploads import drop_zone
@@ -21,7 +21,7 @@ _NO_LAB = "None: the model's default"
 def page(slide_id: str) -> None:
     st.button("All slides", icon=":material/arrow_back:", type="tertiary", on_click=st.query_params.clear)
     slide = client().slides.get(slide_id)
-    st.header(plain(review.title(slide)), anchor=False)
+    st.header(plain(fields.title(slide)), anchor=False)
     if slide.synthetic:
         st.caption("Synthetic: these fields were drawn by curvelens, and are nobody's blood.")
     _BANNERS[slide.verdict](f"**{wording.VERDICTS[slide.verdict]}.** {plain(slide.explanation)}")
@@ -29,13 +29,11 @@ def page(slide_id: str) -> None:
     _toolbar(slide)
     with st.container():
         _warnings(slide)
-    cells, fields = st.columns((14, 11), gap="small")
-    with cells:
-        review.flagged_cells(slide)
-    with fields:
-        review.fields(slide)
-        if not slide.synthetic:
-            drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
+    with st.container():
+        sheet.queue(slide)
+    if not slide.synthetic:
+        drop_zone("Add more fields of this slide", "more fields", partial(client().slides.add_fields, slide.id))
+    fields.browser(slide)
 
 
 def _warnings(slide: Slide) -> None:
@@ -85,18 +83,20 @@ def _details(slide: Slide) -> None:
         st.text_input("Patient", given.patient, 200, key("patient"))
         st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key("red_cell_count"))
         st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key("haematocrit"))
+        species = dict.fromkeys([given.species, None, *wording.SPECIES])
+        st.selectbox("Species", species, format_func=lambda name: wording.SPECIES.get(name, "Not recorded"), key=key("species"))
         choices = dict.fromkeys([given.lab, None, *labs])
-        st.selectbox("Lab's false-alarm rate", choices, format_func=lambda lab: lab or _NO_LAB, key=key("lab"))
+        st.selectbox("Lab", choices, format_func=lambda lab: lab or _NO_LAB, key=key("lab"))
         form.submit_button("Save", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))
 
 
 @confirmed
 def _erase(slide_id: str) -> Change:
     slide = client().slides.get(slide_id)
-    held = f"{counted(len(slide.results), 'photo')}, {review.contents(slide.results)}"
-    text = f"The slide “{review.title(slide)}” will be erased, with its {held}."
+    held = f"{counted(len(slide.results), 'photo')}, {fields.contents(slide.results)}"
+    text = f"The slide “{fields.title(slide)}” will be erased, with its {held}."
     yield Question("Erase this slide?", [text], "Erase", slide_id)
     client().slides.delete(slide_id)
     st.cache_data.clear()
     st.query_params.clear()
-    tell(f"Erased the slide “{review.title(slide)}”.")
+    tell(f"Erased the slide “{fields.title(slide)}”.")

@@ -17,11 +17,11 @@ def page() -> None:
     st.header("Read a thin smear")
     lab = None
     if labs := [each.name for each in client().labs.all()]:
-        lab = st.selectbox("Lab", labs, None, placeholder="None: the model's default false-alarm rate", width=420)
+        lab = st.selectbox("Lab", labs, None, placeholder="None: the model's default", width=420)
     drop_zone("Drop in the photos of one slide", "new slide", lambda images: _start(images, lab))
     st.caption(
-        "Straight from a microscope camera, or from a phone held to the eyepiece. It takes about 15 fields to rule "
-        "malaria out, and you can add more later. Images of single cells work too."
+        "Straight from a microscope camera, or from a phone held to the eyepiece. A negative verdict takes about 15 "
+        "fields, and you can add more later. Images of single cells work too."
     )
     st.button("Try a synthetic example", on_click=action(lambda: _open(client().slides.create_example().id)))
     _stored_slides()

@@ -1,30 +1,31 @@
 """Counting each cell once where the photos of a slide overlap, while keeping every flag and review decision."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from curvelens.serving.malaria.overlap.linking import Links, link
-from curvelens.serving.malaria.results import Cell, CellPlace, Decision, FieldReading
+from curvelens.serving.malaria.results import STAGES, Cell, CellPlace, Decision, FieldReading
 from curvelens.serving.results import Notice
 
 # A photo with this share of its cells inside better photos is not counted: its other detections are mostly noise.
 _REDUNDANT_SHARE = 0.97  # This is a judgement.
 _REPEATED_SHARE = 0.75  # From this share of cells, the warning is `repeated` and not `overlapping`. A judgement too.
 # If the views of a cell have different decisions, the first of these wins, so a confirmed parasite is never dropped.
-_PRECEDENCE: tuple[Decision, ...] = ("gametocyte", "infected", "healthy", "not_a_cell")
+_PRECEDENCE: tuple[Decision, ...] = (*reversed(STAGES.values()), "infected", "healthy", "not_a_cell")
 
 
-def views_of(fields: Sequence[FieldReading], field: int, place: int) -> list[CellPlace]:
-    """List every view of one cell, that is, its detection in each photo that shows it."""
+def views_of(fields: Sequence[FieldReading], cells: Sequence[tuple[int, int]]) -> Iterator[list[CellPlace]]:
+    """Yield the views of each (field, cell) index, that is, its detection in each photo that shows it."""
     numbers = link(fields).cells
-    return [
-        CellPlace(other, index, fields[other].cells[index])
-        for other, own in enumerate(numbers)
-        for index in np.flatnonzero(own == numbers[field][place]).tolist()
-    ]
+    for field, place in cells:
+        yield [
+            CellPlace(other, index, fields[other].cells[index])
+            for other, own in enumerate(numbers)
+            for index in np.flatnonzero(own == numbers[field][place]).tolist()
+        ]
 
 
 def count_once(fields: Sequence[FieldReading]) -> set[tuple[int, int]]:

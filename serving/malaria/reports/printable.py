@@ -30,6 +30,8 @@ def render_report(diagnosis: Diagnosis, photo: Callable[[int], Image.Image], *, 
             field = FieldPhoto(result, photo(place))
             overlays[place] = data_url(field.overlay(diagnosis.near_miss_threshold, longer_side=_OVERLAY_SIDE))
             close_ups |= {each.number: data_url(field.close_up(each.cell)) for each in shown if each.field == place}
+    decided = [each for each in diagnosis.counted_cells() if each.cell.decision]
+    changes = [each for each in decided if each.cell.flagged or each.cell.decision != "healthy"]
     return _TEMPLATE.render(
         diagnosis=diagnosis,
         synthetic=synthetic,
@@ -37,5 +39,6 @@ def render_report(diagnosis: Diagnosis, photo: Callable[[int], Image.Image], *, 
         overlays=overlays,
         close_ups=[(each, close_ups[each.number]) for each in shown],
         not_shown=len(checked) - len(shown),
-        changes=[each for each in diagnosis.counted_cells() if each.cell.decision],
+        changes=changes,
+        agreed=len(decided) - len(changes),
     )

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from curvelens.serving.csv_export import Table, Value
 from curvelens.serving.malaria.reports.wording import remarks
-from curvelens.serving.malaria.results import Cell, Diagnosis
+from curvelens.serving.malaria.results import STAGES, Diagnosis
 from curvelens.serving.results import Failure
 
-_OF_A_CELL = tuple(name for name in Cell.model_fields if name != "counted")
+_OF_A_CELL = ("x", "y", "diameter", "probability", "flagged", "infected", "decision", "stage")
 _COUNTS = ("verdict", "cells_counted", "cells_infected", "gametocytes", "fields_needed", "limit_of_detection_percent")
 
 
@@ -33,7 +33,8 @@ def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
     """Make a table with a row for each slide."""
     parasitaemia = ("parasitaemia_percent", "parasitaemia_low", "parasitaemia_high")
     rest = ("parasites_per_ul", "photos_left_out", "model_hash", "gametocytes_per_ul")
-    header = ("slide", "patient", *_COUNTS, *parasitaemia, *rest)
+    review = ("limit_of_detection_per_ul", "queue_remaining", "species", *(f"stage_{stage}" for stage in STAGES))
+    header = ("slide", "patient", *_COUNTS, *parasitaemia, *rest, *review)
     rows = (
         (
             each.details.name,
@@ -44,6 +45,10 @@ def slide_table(diagnoses: Iterable[Diagnosis]) -> Table:
             "; ".join(result.name for result in each.results if isinstance(result, Failure) or not result.counted),
             each.model_hash,
             each.gametocytes_per_ul.value if each.gametocytes_per_ul else None,
+            each.limit_of_detection_per_ul,
+            each.queue_remaining,
+            each.details.species,
+            *(each.stages.get(stage, 0) for stage in STAGES.values()),
         )
         for each in diagnoses
     )

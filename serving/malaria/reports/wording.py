@@ -1,6 +1,6 @@
 """The page, the terminal and the printed report share these texts for a diagnosis."""
 
-from curvelens.serving.malaria.results import Cell, Density, Diagnosis, FieldReading, Parasitaemia
+from curvelens.serving.malaria.results import USUAL_RED_CELL_COUNT, Cell, Density, Diagnosis, FieldReading, Parasitaemia
 from curvelens.serving.results import Failure
 
 DISCLAIMER = "curvelens is a research tool, not a medical device. Do not base a diagnosis or a treatment on it alone."
@@ -14,10 +14,13 @@ VERDICTS = {
     "none_detected": "None detected",
     "insufficient": "Too few cells",
 }
-DECISIONS = {"infected": "Infected", "gametocyte": "Gametocyte", "healthy": "Healthy", "not_a_cell": "No red cell"}
+FINDINGS = {"infected": "Infected", "healthy": "Healthy", "not_a_cell": "No red cell"}
+DECISIONS = FINDINGS | {"ring": "Ring", "trophozoite": "Trophozoite", "schizont": "Schizont", "gametocyte": "Gametocyte"}
+SPECIES = {name: f"P. {name}" for name in ("falciparum", "vivax", "ovale", "malariae", "knowlesi")} | {"mixed": "Mixed"}
 
 
 def figures(diagnosis: Diagnosis) -> dict[str, str]:
+    """Give a slide's figures by name. Any remark on a figure follows it in brackets."""
     lines = {"Red cells counted": f"{diagnosis.cells_counted:,}"}
     if not diagnosis.cells_counted:
         return lines
@@ -32,11 +35,19 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
         lines["Gametocytes"] = f"{diagnosis.gametocytes:,} (not among the parasites per µL)"
         if diagnosis.gametocytes_per_ul:
             lines["Gametocytes per µL"] = _per_microlitre(diagnosis.gametocytes_per_ul)
-    measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "the model's default"
-    return lines | {
-        "Limit of detection": f"{diagnosis.limit_of_detection_percent:.2f}%",
-        "False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})",
-    }
+    details = diagnosis.details
+    if diagnosis.stages:
+        stages = ", ".join(f"{count:,} {stage}{'s' * (count != 1)}" for stage, count in diagnosis.stages.items())
+        lines["Stages"] = f"{stages} (as the model suggests, unless corrected)"
+    if details.species:
+        lines["Species"] = f"{SPECIES[details.species]} (recorded by a person)"
+    if limit := diagnosis.limit_of_detection_per_ul:
+        counted = details.red_cell_count or details.haematocrit
+        assumed = "" if counted else f", assuming {USUAL_RED_CELL_COUNT} million red cells per µL"
+        basis = f"{diagnosis.limit_of_detection_percent:.2f}%, at {diagnosis.sensitivity_percent:.0f}% sensitivity"
+        lines["Limit of detection"] = f"{limit:,} per µL ({basis}{assumed})"
+    measured_by = f"measured by {details.lab}" if details.lab else "the model's default"
+    return lines | {"False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})"}
 
 
 def remarks(result: FieldReading | Failure) -> list[str]:
@@ -47,8 +58,9 @@ def remarks(result: FieldReading | Failure) -> list[str]:
 
 
 def finding(cell: Cell) -> str:
-    """Describe the model's prediction for a cell, such as "flagged, 93%"."""
-    return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.0%}"
+    """Describe the model's prediction for a cell, such as "flagged, 93%, ring"."""
+    percent = f"{cell.probability:.0%}" if cell.probability >= 0.01 else "<1%"
+    return ", ".join(filter(None, ("flagged" if cell.flagged else "not flagged", percent, cell.suggested_stage)))
 
 
 def _per_microlitre(density: Density) -> str:

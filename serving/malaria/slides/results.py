@@ -1,4 +1,4 @@
-"""These are the request and response types of the routes for kept slides and labs."""
+"""These are the request and response types of the routes for kept slides."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 
 from curvelens.models.validation import Strict
-from curvelens.serving.malaria.results import Decision, Diagnosis, FieldReading
+from curvelens.serving.malaria.results import CellPlace, Decision, Diagnosis, FieldReading
 from curvelens.serving.results import Failure
 
 
@@ -18,10 +18,19 @@ class KeptFailure(Failure):
     id: str
 
 
+class CellAddress(Strict):
+    field: str = Field(description="The field's id.")
+    cell: int = Field(description="An index into the field's `cells`, from 0.")
+
+
 class Slide(Diagnosis):
     id: str
     synthetic: bool
     results: Sequence[KeptField | KeptFailure]
+
+    def address(self, each: CellPlace) -> CellAddress:
+        """Name a cell by its field's id, which stays valid when other fields are added or erased."""
+        return CellAddress(field=self.results[each.field].id, cell=each.place)
 
 
 class SlideEntry(BaseModel):
@@ -43,19 +52,8 @@ class CellDecision(Strict):
     decision: Decision | None = Field(description="Null withdraws the decision, so the prediction applies again.")
 
 
-class NegativeSlides(Strict):
-    slides: list[str] = Field(min_length=1, max_length=200, description="The ids of slides known to be negative.")
-    replace: bool = Field(False, description="Overwrite the lab's rate even if a slide's verdict is `positive`.")
+class SheetDecision(Strict):
+    """One decision for the cells that a person was shown together. A cell that has a decision keeps it."""
 
-
-class Lab(BaseModel):
-    name: str
-    model_hash: str
-    slides: int
-    cells: int
-    flagged: int
-    false_alarm_rate: float
-
-
-class LabList(BaseModel):
-    labs: list[Lab]
+    cells: list[CellAddress] = Field(min_length=1, max_length=1000)
+    decision: Decision

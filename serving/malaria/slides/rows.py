@@ -3,6 +3,7 @@
 import secrets
 from typing import cast
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import NotFoundError
@@ -11,6 +12,7 @@ from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import Task
 from curvelens.serving.malaria.diagnosis import Basis, diagnose
+from curvelens.serving.malaria.fields.features import CellFeatures
 from curvelens.serving.malaria.fields.reader import FieldReader
 from curvelens.serving.malaria.reports.pictures import FieldPhoto
 from curvelens.serving.malaria.results import Decision, SlideDetails
@@ -29,7 +31,8 @@ def row_task(model: Model) -> Task[FieldRow, FieldRow]:
     def read(source: ImageSource) -> FieldRow:
         field = reader.read(source)
         photo = encode(FieldPhoto(field.reading, field.image).reduced(), "jpeg", quality=95)
-        return FieldRow(id=new_id(), result=field.reading.model_dump(), photo=photo)
+        features = field.features.to_bytes() if field.features else None
+        return FieldRow(id=new_id(), result=field.reading.model_dump(), photo=photo, features=features)
 
     return Task.each(read)
 
@@ -46,9 +49,13 @@ def find_field(session: Session, slide: str, field: str) -> FieldRow:
     raise NotFoundError(f"The slide {slide!r} has no field {field!r}.")
 
 
-def to_slide(row: SlideRow) -> Slide:
+def to_slide(row: SlideRow, *, fitted: bool = True) -> Slide:
+    """Diagnose a stored slide with its decisions and, if `fitted`, with the scores that its lab's fit gave it."""
     details = SlideDetails.model_validate(row, from_attributes=True)
-    diagnosis = diagnose([to_field(field) for field in row.fields], Basis(**row.basis), details)
+    basis = Basis(**row.basis)
+    scored = [(at, field.lab_scores) for at, field in enumerate(row.fields) if fitted and basis.lab_fitted]
+    scores = {(at, int(cell)): value for at, own in scored if own for cell, value in own.probabilities.items()}
+    diagnosis = diagnose([to_field(field) for field in row.fields], basis, details, scores)
     return Slide(id=row.id, synthetic=row.synthetic, **dict(diagnosis))
 
 
@@ -59,6 +66,12 @@ def to_field(row: FieldRow) -> KeptField | KeptFailure:
     for decided in row.decisions:
         field.cells[decided.cell].decide(cast(Decision, decided.decision))
     return field
+
+
+def load_features(session: Session, field: str) -> CellFeatures | None:
+    """Load the embeddings of a field's suspects, if its model gave any."""
+    stored = session.scalar(select(FieldRow.features).where(FieldRow.id == field))
+    return CellFeatures.from_bytes(stored) if stored else None
 
 
 def check_cell(field: KeptField | KeptFailure, cell: int) -> KeptField:

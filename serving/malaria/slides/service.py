@@ -1,6 +1,6 @@
 """The slide service stores slides, adds and erases their fields, and records people's decisions on cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -8,7 +8,9 @@ from pathlib import PurePath
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from curvelens.models.errors import ConflictError
+from curvelens.models.errors import ConflictError, NotFoundError
+from curvelens.models.validation import checked
+from curvelens.serving.malaria.labs.calibration import Calibration
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.serving.inference.engine import Engine
@@ -17,13 +19,14 @@ from curvelens.serving.malaria.diagnosis import Basis
 from curvelens.serving.malaria.fields.pages import check_slide_size, split_pages
 from curvelens.serving.malaria.labs.service import Labs
 from curvelens.serving.malaria.overlap.counting import views_of
-from curvelens.serving.malaria.results import Decision, SlideDetails, SmearOptions
+from curvelens.serving.malaria.results import Cell, Decision, FieldReading, SlideDetails, SmearOptions
 from curvelens.serving.malaria.slides import example
-from curvelens.serving.malaria.slides.results import KeptField, Slide, SlideEntry, SlideList
+from curvelens.serving.malaria.slides.results import CellAddress, KeptField, SheetDecision, Slide, SlideEntry, SlideList
 from curvelens.serving.malaria.slides.rows import (
     check_cell,
     find_field,
     find_slide,
+    load_features,
     new_id,
     row_task,
     to_field,
@@ -31,7 +34,7 @@ from curvelens.serving.malaria.slides.rows import (
 )
 from curvelens.serving.results import Failure
 from curvelens.serving.store.database import Database
-from curvelens.serving.store.tables import DecisionRow, FieldRow, SlideRow
+from curvelens.serving.store.tables import DecisionRow, FieldRow, LabScoresRow, SlideRow
 from curvelens.serving.text import matches
 
 _NEWEST_FIRST = SlideRow.created_at.desc(), SlideRow.id
@@ -52,7 +55,8 @@ class Slides:
         synthetic: bool = False,
     ) -> Slide:
         model = self._engine.model(options.model)
-        basis = self._labs.applied(options.lab, Basis.of(model))
+        basis = Basis.of(model)
+        calibration = self._labs.calibration(options.lab, basis.model_hash)
         details = dict(options.details) | {"name": options.name or PurePath(images[0].name).stem[:200]}
         fields, slide = self._read(model, images, report), new_id()
         with self._database.writing() as session:
@@ -61,6 +65,7 @@ class Slides:
                 id=slide, created_at=now, synthetic=synthetic, basis=basis.model_dump(mode="json"), **details
             )
             session.add(_with_fields(row, fields))
+            _calibrate(session, row, calibration)
         return self.get(slide)
 
     def create_example(self) -> Slide:
@@ -86,11 +91,11 @@ class Slides:
 
     def update(self, slide: str, details: SlideDetails) -> Slide:
         """Change the details that were given, and leave the rest. A replaced name is erased from the disk."""
-        replaces_text = not details.model_fields_set.isdisjoint(("name", "patient", "lab"))
+        replaces_text = not details.model_fields_set.isdisjoint(("name", "patient", "lab", "species"))
         with self._database.erasing() if replaces_text else self._database.writing() as session:
             row = find_slide(session, slide)
             if "lab" in details.model_fields_set:
-                row.basis = self._labs.applied(details.lab, Basis(**row.basis)).model_dump(mode="json")
+                _calibrate(session, row, self._labs.calibration(details.lab, row.basis["model_hash"]))
             for name in details.model_fields_set:
                 setattr(row, name, getattr(details, name))
         return self.get(slide)
@@ -100,9 +105,11 @@ class Slides:
             session.delete(find_slide(session, slide))
 
     def add_fields(self, slide: str, images: Sequence[ImageSource], report: ProgressCallback = no_progress) -> Slide:
+        """Read more photos into a slide. One that a lab's fit has scored is scored again, by that lab's present fit."""
         with self._database.reading() as session:
             row = find_slide(session, slide)
             basis, synthetic = Basis(**row.basis), row.synthetic
+            self._present_fit(row)  # Fails now, and not after the photos have been read.
         if synthetic:
             raise ConflictError("Real photos do not belong on the synthetic example. Start a new slide.")
         model = self._engine.model(basis.model)
@@ -110,7 +117,9 @@ class Slides:
             raise ConflictError(f"The model {basis.model} has changed since it read this slide. Start a new slide.")
         fields = self._read(model, images, report)
         with self._database.writing() as session:
-            _with_fields(find_slide(session, slide), fields)
+            row = _with_fields(find_slide(session, slide), fields)
+            if calibration := self._present_fit(row):
+                _calibrate(session, row, calibration)
         return self.get(slide)
 
     def remove_field(self, slide: str, field: str) -> Slide:
@@ -128,11 +137,33 @@ class Slides:
     def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
         """Record a person's decision on a cell, in every photo that shows it. None withdraws the decision."""
         with self._database.writing() as session:
-            check_cell(to_field(find_field(session, slide, field)), cell)
-            fields = [each for each in map(to_field, find_slide(session, slide).fields) if isinstance(each, KeptField)]
-            for view in views_of(fields, [each.id for each in fields].index(field), cell):
-                _store_decision(session, fields[view.field].id, view.place, decision)
+            for views in _views(session, slide, [CellAddress(field=field, cell=cell)]):
+                for address in views:
+                    _store_decision(session, *address, decision)
         return self.get(slide)
+
+    def decide_sheet(self, slide: str, cells: Sequence[CellAddress], decision: Decision) -> Slide:
+        """Give one decision to those of these cells that have none, such as `healthy` for "none is a parasite".
+
+        The caller names the cells that it showed, so a cell that has joined the queue since is not cleared unseen.
+        """
+        sheet = checked(SheetDecision, {"cells": cells, "decision": decision})
+        with self._database.writing() as session:
+            for views in _views(session, slide, sheet.cells):
+                if not any(cell.decision for cell in views.values()):
+                    for address in views:
+                        _store_decision(session, *address, decision)
+        return self.get(slide)
+
+    def _present_fit(self, row: SlideRow) -> Calibration | None:
+        """Load the lab of a slide that a fit has scored, so that its new fields are scored like the rest."""
+        if not (basis := Basis(**row.basis)).lab_fitted:
+            return None
+        try:
+            return self._labs.calibration(row.lab, basis.model_hash)
+        except (NotFoundError, ConflictError) as error:
+            message = f"The fit of the lab {row.lab}, which scored this slide, is gone. Change the slide's lab first."
+            raise ConflictError(message) from error
 
     def _read(self, model: Model, images: Sequence[ImageSource], report: ProgressCallback) -> list[FieldRow]:
         """Read the photos. Nothing is stored before the last report, so a `report` that raises changes nothing."""
@@ -146,6 +177,26 @@ class Slides:
             for future in futures:
                 future.cancel()
         return [FieldRow(id=new_id(), result=row.model_dump()) if isinstance(row, Failure) else row for row in rows]
+
+
+def _calibrate(session: Session, row: SlideRow, calibration: Calibration) -> None:
+    """Give a slide a lab's rates, and store its fit's scores beside the readings, which stay as they are."""
+    row.basis = calibration.applied_to(Basis(**row.basis)).model_dump(mode="json")
+    for field in row.fields:
+        features = load_features(session, field.id) if calibration.machine else None
+        scores = calibration.scores(FieldReading(**field.result), features) if features else {}
+        field.lab_scores = LabScoresRow(probabilities=scores) if scores else None
+
+
+def _views(session: Session, slide: str, cells: Sequence[CellAddress]) -> Iterator[dict[tuple[str, int], Cell]]:
+    """Yield, for each of these cells, its view in every photo that shows it, by field id and cell index."""
+    results = {row.id: to_field(row) for row in find_slide(session, slide).fields}
+    fields = [each for each in results.values() if isinstance(each, KeptField)]
+    indices = {field.id: at for at, field in enumerate(fields)}
+    for address in cells:
+        check_cell(results[find_field(session, slide, address.field).id], address.cell)
+    for views in views_of(fields, [(indices[address.field], address.cell) for address in cells]):
+        yield {(fields[view.field].id, view.place): view.cell for view in views}
 
 
 def _store_decision(session: Session, field: str, cell: int, decision: Decision | None) -> None:

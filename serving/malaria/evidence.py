@@ -1,0 +1,39 @@
+"""The test of whether a slide's flags are more than false alarms, which makes it `positive` without a person."""
+
+from collections.abc import Sequence
+
+import scipy
+from pydantic import BaseModel
+
+
+class FlagTest(BaseModel):
+    """A one-sided negative binomial test on the number of flags that are at least `margin` above the threshold.
+
+    A stored slide holds its own tests, so that new constants change no verdict.
+    """
+
+    margin: float
+    """In log odds. At 0, every flag counts."""
+    share: float
+    """The share of all false alarms that reach the margin."""
+    shape: float
+    """The shape of the gamma distribution of their rate over slides. The lower it is, the more slides differ."""
+    significance: float
+    """The share of malaria-free slides that this test may call positive."""
+
+    def passes(self, probabilities: Sequence[float], threshold: float, expected: float) -> bool:
+        """Test the flags of these probabilities, where a malaria-free slide would have `expected` flags on average."""
+        least = scipy.special.expit(scipy.special.logit(threshold) + self.margin) if self.margin else 0
+        count = sum(probability >= least for probability in probabilities)
+        return chance_of_false_alarms(count, self.share * expected, self.shape) <= self.significance
+
+
+SAME_LAB_TESTS = (FlagTest(margin=0, share=1, shape=5, significance=0.005),)
+"""For a model whose rates come from the labs that it was trained on, as up to release 0.4. These are judgements."""
+
+NEW_LAB_TESTS = (FlagTest(margin=0, share=1, shape=5, significance=0.005),)
+
+
+def chance_of_false_alarms(count: int, expected: float, shape: float) -> float:
+    """Give the p-value of this many flags on a malaria-free slide, from the tail of a negative binomial."""
+    return float(scipy.special.betainc(count, shape, expected / (expected + shape))) if count else 1.0
