@@ -134,6 +134,10 @@ class Summary(BaseModel):
     sensitivity_percent: float
     false_alarm_percent: float
 
+    @property
+    def cells_confirmed(self) -> int:
+        return self.cells_infected - self.cells_to_review
+
 
 class Diagnosis(Summary):
     details: SlideDetails

@@ -1,5 +1,6 @@
 """The page, the terminal and the printed report share these texts for a diagnosis."""
 
+from curvelens.serving.malaria.labs.results import Lab, Performance
 from curvelens.serving.malaria.results import USUAL_RED_CELL_COUNT, Cell, Density, Diagnosis, FieldReading, Parasitaemia
 from curvelens.serving.results import Failure
 
@@ -50,6 +51,21 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
     return lines | {"False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})"}
 
 
+def lab_findings(lab: Lab) -> list[str]:
+    """Say what a lab's slides showed, and what its verdicts use."""
+    rate = f"{lab.flagged:,} of {lab.cells:,} healthy cells were flagged, so verdicts allow for {lab.false_alarm_rate:.2%}."
+    if not (found := lab.validation):
+        return [rate]
+    lines = [f"Of {found.confirmed:,} confirmed parasites, the model alone flags {_performance(found.model)}."]
+    if found.fit:
+        outcome = "It is used." if found.fit_used else "That is worse, so it is not used."
+        fit = f"The fit to {found.decisions:,} decisions flags {_performance(found.fit)}"
+        lines.append(f"{fit}, on {found.left_out} that it did not learn from. {outcome}")
+    else:
+        lines.append("There is no fit: that takes more confirmed parasites, and a model that gives cells' embeddings.")
+    return [*lines, rate]
+
+
 def remarks(result: FieldReading | Failure) -> list[str]:
     """List a photo's error or its warnings, each of which names a remedy."""
     if isinstance(result, Failure):
@@ -61,6 +77,10 @@ def finding(cell: Cell) -> str:
     """Describe the model's prediction for a cell, such as "flagged, 93%, ring"."""
     percent = f"{cell.probability:.0%}" if cell.probability >= 0.01 else "<1%"
     return ", ".join(filter(None, ("flagged" if cell.flagged else "not flagged", percent, cell.suggested_stage)))
+
+
+def _performance(performance: Performance) -> str:
+    return f"{performance.sensitivity:.0%}, with {performance.false_alarms:.2%} false alarms"
 
 
 def _per_microlitre(density: Density) -> str:
