@@ -4,28 +4,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from curvelens.serving.malaria.dirt import explained_by_dirt
-from curvelens.serving.malaria.results import Cell, FieldReading, SlideDetails
-from curvelens.serving.malaria.rule import ErrorRates, chance_of_false_alarms, lower_bound, summarise, upper_bound
+from curvelens.serving.malaria.diagnosis import Basis, diagnose
+from curvelens.serving.malaria.evidence import chance_of_false_alarms
+from curvelens.serving.malaria.results import SlideDetails
+from curvelens.serving.malaria.rule import lower_bound, upper_bound
 from curvelens.serving.results import Notice
+from tests.readings import BASIS, RELEASED, reading
 
-RATES = ErrorRates(false_alarms=0.0025, sensitivity=0.9)
-
-
-def fields(cells, flagged=0, *, decision=None, warnings=()):
-    def cell(is_flagged, decision=None):
-        infected = decision in ("infected", "gametocyte") if decision else is_flagged
-        return Cell(x=0, y=0, diameter=1, probability=0, flagged=is_flagged, infected=infected, decision=decision)
-
-    every = [cell(True, decision)] * flagged + [cell(False)] * (cells - flagged)
-    return [
-        FieldReading(name="", width=1, height=1, cells=every[start : start + 100], warnings=list(warnings))
-        for start in range(0, cells, 100)
-    ]
+OLD = Basis(**RELEASED)
 
 
-def summary(fields, rates=RATES, **details):
-    return summarise(fields, rates, SlideDetails(**details))
+def fields(cells, flagged=0, *, decision=None, probability=0.6, warnings=()):
+    """Fields of 100 cells, with the flagged ones first and decided, and the 24 after them found healthy."""
+    every = [probability] * flagged + [0] * (cells - flagged)
+    made = [reading(every[start : start + 100], start, warnings=list(warnings)) for start in range(0, cells, 100)]
+    for at, cell in enumerate([cell for field in made for cell in field.cells][: flagged + 24]):
+        cell.decide(decision if at < flagged else "healthy")
+    return made
+
+
+def summary(fields, basis=BASIS, **details):
+    return diagnose(fields, basis, SlideDetails(**details))
 
 
 @pytest.mark.parametrize(
@@ -35,7 +34,7 @@ def summary(fields, rates=RATES, **details):
         (1999, 0, None, "insufficient"),
         (2000, 0, None, "none_detected"),
         (2000, 5, None, "review"),
-        (2000, 20, None, "positive"),
+        (2000, 50, None, "positive"),
         (2000, 20, "healthy", "none_detected"),
         (2000, 20, "not_a_cell", "insufficient"),
         (100, 1, "infected", "positive"),
@@ -57,14 +56,18 @@ def test_it_says_how_many_more_fields_it_takes():
     assert summary(fields(700)).fields_needed == 13
 
 
-def test_poor_fields_can_show_malaria_but_not_rule_it_out():
+def test_poor_fields_can_show_malaria_but_not_make_a_negative():
     blurred = [Notice(code="blurred", message="")]
     assert summary(fields(5000, warnings=blurred)).verdict == "insufficient"
     assert summary(fields(5000, 200, warnings=blurred)).verdict == "positive"
 
 
 def test_a_labs_higher_rate_turns_positive_into_review():
-    assert summary(fields(2000, 20), ErrorRates(0.01, 0.9)).verdict == "review"
+    assert summary(fields(2000, 50), BASIS.model_copy(update={"lab_false_alarm_rate": 0.02})).verdict == "review"
+
+
+def test_a_slide_of_an_earlier_release_is_judged_as_it_was():
+    assert [summary(fields(2000, flagged), OLD).verdict for flagged in (16, 17)] == ["review", "positive"]
 
 
 def test_gametocytes_count_and_are_also_left_out():
@@ -85,7 +88,22 @@ def test_density_comes_from_the_count_or_else_the_haematocrit():
 
 
 def test_the_limit_of_detection_follows_the_rule_of_three():
-    assert summary(fields(3000)).limit_of_detection_percent == pytest.approx(100 * 3 / 3000 / 0.9, rel=0.01)
+    assert summary(fields(3000)).limit_of_detection_percent == pytest.approx(100 * 3 / 3000 / 0.8, rel=0.01)
+
+
+def test_the_limit_per_microlitre_uses_the_blood_count_or_else_a_usual_one():
+    usual, anaemic = summary(fields(3000)), summary(fields(3000), red_cell_count=2.5)
+    assert (usual.limit_of_detection_per_ul, anaemic.limit_of_detection_per_ul) == pytest.approx((6250, 3125), rel=0.01)
+    assert all(text in usual.explanation for text in ("6,200 parasites per µL", "thick film", "repeat the smears"))
+    assert summary([]).limit_of_detection_per_ul is None
+
+
+def test_only_a_persons_gametocyte_leaves_the_asexual_count():
+    slide = fields(1000, 10)
+    for cell in slide[0].cells[:10]:
+        cell.stage = cell.suggested_stage = "gametocyte"
+    result = summary(slide, red_cell_count=5)
+    assert (result.stages, result.gametocytes, result.parasites_per_ul.value) == ({"gametocyte": 10}, 0, 50_000)
 
 
 @given(st.integers(0, 200), st.integers(1, 5000))
@@ -97,18 +115,16 @@ def test_bounds_are_clopper_and_pearsons(count, rest):
 def test_the_chance_of_false_alarms_matches_a_simulation():
     rng = np.random.default_rng(0)
     flagged = rng.poisson(2000 * rng.gamma(5, 0.0025 / 5, 200_000))
-    assert chance_of_false_alarms(12, 2000, 0.0025) == pytest.approx(np.mean(flagged >= 12), rel=0.05)
+    assert chance_of_false_alarms(12, 2000 * 0.0025, 5) == pytest.approx(np.mean(flagged >= 12), rel=0.05)
 
 
 @pytest.mark.parametrize(
     ("near_misses", "probability", "verdict"), [(0, 0.7, "positive"), (3, 0.7, "review"), (3, 0.99, "positive")]
 )
 def test_weak_flags_on_a_dirty_slide_of_small_fields_are_left_to_a_person(near_misses, probability, verdict):
-    def small_field():
-        scores = [probability, *[0.1] * near_misses, *[0] * (12 - near_misses)]
-        cells = [Cell(x=0, y=0, diameter=1, probability=p, flagged=p > 0.5, infected=p > 0.5) for p in scores]
-        return FieldReading(name="", width=1, height=1, cells=cells)
+    slide = [reading([probability, *[0.1] * near_misses, *[0] * (12 - near_misses)], seed) for seed in range(15)]
+    assert summary(slide, OLD).verdict == verdict
 
-    slide = [small_field() for _ in range(15)]
-    doubtful = len(explained_by_dirt(slide, near_miss=0.02, usual_share=0.01, flag=0.5))
-    assert summarise(slide, RATES, SlideDetails(), doubtful=doubtful).verdict == verdict
+
+def test_a_model_without_an_allowance_for_dirt_does_not_take_a_heavy_infection_for_it():
+    assert summary([reading([0.7, *[0.1] * 3, *[0] * 9], seed) for seed in range(15)]).verdict == "positive"
