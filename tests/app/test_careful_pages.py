@@ -276,7 +276,7 @@ def test_a_lab_is_replaced_and_removed_only_after_a_yes(page, api):
         page.get_by_role("option", name=re.compile(name)).click()
     page.keyboard.press("Escape")
     for button in ("Cancel", "Replace"):
-        click(page, "Measure the false-alarm rate")
+        click(page, "Fit the lab")
         expect(question(page)).to_contain_text(f"“Clinic” has a false-alarm rate of {lab.false_alarm_rate:.2%}")
         shoot(page, "replace lab")
         assert api.labs.all() == [lab, other]

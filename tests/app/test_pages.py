@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from curvelens.app.client import SmearOptions
-from tests.browsing import HOSTILE, answer, click, download, drop, settle, shoot
+from tests.browsing import HOSTILE, answer, choose, click, control, download, drop, settle, shoot
 from tests.pictures import cell, cell_image, field, field_image, saved, source
 
 
@@ -63,6 +63,43 @@ def test_a_slide_is_read_corrected_grown_printed_and_erased(page, api):
     assert api.slides.find().total == 0
 
 
+def test_a_clean_slide_is_negative_after_one_click_on_its_sheet(page, api):
+    slide = api.slides.create(map(field, range(10, 24)))
+    page.goto(f"/?slide={slide.id}")
+    expect(page.get_by_text("Review needed.")).to_be_visible()
+    expect(page.locator("[class*='st-key-tile'] img")).to_have_count(len(slide.queue))
+    shoot(page, "sheet")
+    click(page, "None of these is a parasite")
+    expect(page.get_by_test_id("stAlert").filter(has_text="None detected.")).to_contain_text("thick film")
+    expect(metric(page, "Limit of detection")).to_contain_text("per µL")
+    shoot(page, "negative")
+
+
+def test_a_sheet_clears_only_the_cells_that_it_showed(page, api):
+    slide = api.slides.create([field(1)])
+    page.goto(f"/?slide={slide.id}")
+    control(page, "None of these is a parasite")
+    api.slides.add_fields(slide.id, [field(2, 20)])
+    click(page, "None of these is a parasite")
+    expect(page.get_by_text("Positive.")).to_be_visible()
+    decided = {(each.field, each.place) for each in api.slides.get(slide.id).counted_cells() if each.cell.decision}
+    assert decided == set(slide.queue)
+
+
+def test_a_stage_takes_one_click_and_the_species_is_recorded(page, api):
+    slide = api.slides.create([field(1, 8)])
+    page.goto(f"/?slide={slide.id}")
+    click(page, "Schizont")
+    control(page, "None of the rest is a parasite")
+    assert api.slides.get(slide.id).cells_to_check()[0].cell.stage == "schizont"
+    click(page, "Name, patient and blood count")
+    choose(page, "Species", "P. vivax")
+    click(page, "Save")
+    expect(metric(page, "Species")).to_have_text("P. vivax")
+    page.keyboard.press("Escape")
+    shoot(page, "stages")
+
+
 def test_overlapping_fields_are_folded_into_one_line(page, api):
     whole = field_image(1, 8)
     width, height = whole.size
@@ -101,13 +138,18 @@ def test_the_example_is_one_click_away(page):
 
 def test_a_lab_is_fitted_from_kept_slides(page, api):
     api.slides.create(map(field, range(10, 24)), SmearOptions(name="known negative"))
+    sick = api.slides.create([field(1, 8)], SmearOptions(name="reviewed"))
+    api.slides.decide_sheet(sick.id, [sick.address(sick.cells_to_check()[0])], "infected")
     page.goto("/labs")
     page.get_by_label("Lab", exact=True).fill("Clinic")
     page.get_by_test_id("stMultiSelect").locator("input").click()
-    page.get_by_role("option", name=re.compile("known negative")).click()
+    for name in ("known negative", "reviewed"):
+        page.get_by_role("option", name=re.compile(name)).click()
     page.keyboard.press("Escape")
-    click(page, "Measure the false-alarm rate")
+    click(page, "Fit the lab")
+    expect(page.get_by_text("Of 1 confirmed parasite, the model alone flags")).to_be_visible()
     expect(page.get_by_text("so verdicts allow for")).to_be_visible()
+    shoot(page, "lab")
     assert [lab.name for lab in api.labs.all()] == ["Clinic"]
 
 

@@ -56,7 +56,8 @@ def lab_findings(lab: Lab) -> list[str]:
     rate = f"{lab.flagged:,} of {lab.cells:,} healthy cells were flagged, so verdicts allow for {lab.false_alarm_rate:.2%}."
     if not (found := lab.validation):
         return [rate]
-    lines = [f"Of {found.confirmed:,} confirmed parasites, the model alone flags {_performance(found.model)}."]
+    parasites = f"{found.confirmed:,} confirmed parasite{'s' * (found.confirmed != 1)}"
+    lines = [f"Of {parasites}, the model alone flags {_performance(found.model)}."]
     if found.fit:
         outcome = "It is used." if found.fit_used else "That is worse, so it is not used."
         fit = f"The fit to {found.decisions:,} decisions flags {_performance(found.fit)}"

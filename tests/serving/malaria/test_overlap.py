@@ -71,7 +71,7 @@ def test_each_cell_counts_once_however_the_second_photo_was_taken(seed, shift, t
     assert len(slide.cells_to_check()) == slide.cells_infected
 
 
-def test_a_chain_of_photos_in_any_order_counts_the_strip_once_and_can_rule_malaria_out():
+def test_a_chain_of_photos_in_any_order_counts_the_strip_once_and_can_be_negative():
     cells = film(0, WIDTH + 8 * 44)
     steps = np.random.default_rng(0).permutation(45).tolist()
     slide = read(*(photo(cells, 8 * step, seed=step) for step in steps))

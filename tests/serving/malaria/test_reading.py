@@ -95,9 +95,9 @@ def test_what_is_no_field_is_refused_and_spoils_nothing(read):
     assert diagnosis.cells_counted == len(diagnosis.results[-1].cells)
 
 
-def test_a_clean_slide_ends_as_none_detected(read):
+def test_a_clean_slide_has_enough_cells_and_waits_for_its_review(read):
     diagnosis = read(*map(field, range(10, 23)))
-    assert diagnosis.verdict == "none_detected"
+    assert (diagnosis.verdict, diagnosis.fields_needed) == ("review", 0)
     assert not any(map(warnings, diagnosis.results))
 
 
