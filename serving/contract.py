@@ -13,8 +13,9 @@ from curvelens.models.progress import ProgressCallback
 from curvelens.serving.galleries import options, results
 from curvelens.serving.inference.results import Classification, Embeddings, ModelInfo, Models, Preview
 from curvelens.serving.jobs.contract import Jobs
+from curvelens.serving.malaria.labs.results import Lab
 from curvelens.serving.malaria.results import Decision, Diagnosis, SlideDetails, SmearOptions
-from curvelens.serving.malaria.slides.results import Lab, Slide, SlideList
+from curvelens.serving.malaria.slides.results import CellAddress, Slide, SlideList
 from curvelens.serving.results import Failure
 
 type Images = Sequence[ImageSource]
@@ -77,6 +78,9 @@ class Slides(Protocol):
 
     def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
         """Record a reviewer's decision on the cell at this index of the field, or withdraw it with `None`."""
+
+    def decide_sheet(self, slide: str, cells: Sequence[CellAddress], decision: Decision) -> Slide:
+        """Give one decision to those of these cells that have none, such as `healthy` for "none is a parasite"."""
 
 
 class SlideFiles(Protocol):

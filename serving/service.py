@@ -11,10 +11,9 @@ from curvelens.models.errors import CurvelensError, InputError, NotFoundError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.scheduler import BatchObserver
-from curvelens.serving.malaria.diagnosis import Basis, diagnose
-from curvelens.serving.malaria.fields.pages import split_pages
-from curvelens.serving.malaria.fields.reader import FieldReader
+from curvelens.serving.malaria.labs.calibration import Calibration
 from curvelens.serving.malaria.results import Diagnosis, SmearOptions
+from curvelens.serving.malaria.smears import read_smear
 from curvelens.serving.settings import Settings
 from curvelens.serving.store.integrity import is_present
 
@@ -73,9 +72,8 @@ class Service(Engine):
         if not images:
             raise InputError("There are no images to read.", code="no_images")
         model = self.model(options.model)
-        basis = self.labs.applied(options.lab, Basis.of(model)) if options.lab else Basis.of(model)
-        results = self.scheduler.run(model.part(FieldReader).readings, split_pages(images))
-        return diagnose(results, basis, options.details)
+        calibration = self.labs.calibration(options.lab, model.bundle.hash) if options.lab else Calibration()
+        return read_smear(self, model, images, options, calibration)
 
     @cached_property
     def slides(self) -> Slides:

@@ -25,7 +25,15 @@ def reading(probabilities, seed=0, **more):
     """A field whose cells lie at random, so that only fields of one seed overlap. A flagged cell is a ring."""
     centres = np.random.default_rng(seed).uniform(0, SIDE, (len(probabilities), 2)).tolist()
     cells = [
-        Cell(x=x, y=y, diameter=12, probability=p, flagged=p >= 0.5, infected=p >= 0.5, stage="ring" if p >= 0.5 else None)
+        Cell(
+            x=x,
+            y=y,
+            diameter=12,
+            probability=p,
+            flagged=p >= 0.5,
+            infected=p >= 0.5,
+            stage="ring" if p >= 0.5 else None,
+        )
         for (x, y), p in zip(centres, probabilities, strict=True)
     ]
     return FieldReading(name=f"field {seed}", width=SIDE, height=SIDE, cells=cells, **more)
@@ -62,7 +70,9 @@ def clear(backend, slide):
 def review(backend, slide, parasites):
     """Decide the whole queue truly, on a slide of `photos` with this many parasites each."""
     while slide.queue_remaining:
-        if found := [slide.address(each) for each in slide.cells_to_check() if each.place < parasites and not each.cell.decision]:
+        if found := [
+            slide.address(each) for each in slide.cells_to_check() if each.place < parasites and not each.cell.decision
+        ]:
             slide = backend.slides.decide_sheet(slide.id, found, "infected")
         else:
             slide = clear(backend, slide)

@@ -47,9 +47,10 @@ from curvelens.serving.galleries.results import (
 )
 from curvelens.serving.inference.results import Classification, Embedding, Embeddings, ModelInfo, Models, Preview
 from curvelens.serving.jobs.results import Job
+from curvelens.serving.malaria.labs.results import Lab
 from curvelens.serving.malaria.reports import wording
 from curvelens.serving.malaria.results import Cell, CellPlace, Diagnosis, FieldReading, SlideDetails, SmearOptions
-from curvelens.serving.malaria.slides.results import KeptFailure, KeptField, Lab, Slide, SlideEntry, SlideList
+from curvelens.serving.malaria.slides.results import CellAddress, KeptFailure, KeptField, Slide, SlideEntry, SlideList
 from curvelens.serving.results import Failure
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "Candidate",
     "Caption",
     "Cell",
+    "CellAddress",
     "CellPlace",
     "ClassReview",
     "Classification",

@@ -8,8 +8,9 @@ from curvelens.app.client.connection import Connection, Image, as_sources, given
 from curvelens.models.progress import ProgressCallback, no_progress
 from curvelens.models.validation import checked
 from curvelens.serving import contract
+from curvelens.serving.malaria.labs.results import Lab, LabList, LabSlides
 from curvelens.serving.malaria.results import Decision, SlideDetails, SmearOptions
-from curvelens.serving.malaria.slides.results import Lab, LabList, NegativeSlides, Slide, SlideList
+from curvelens.serving.malaria.slides.results import CellAddress, SheetDecision, Slide, SlideList
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Slides(contract.Slides):
     def decide(self, slide: str, field: str, cell: int, decision: Decision | None) -> Slide:
         return self._slide("PUT", slide, "fields", field, "cells", cell, json={"decision": decision})
 
+    def decide_sheet(self, slide: str, cells: Sequence[CellAddress], decision: Decision) -> Slide:
+        body = checked(SheetDecision, {"cells": cells, "decision": decision})
+        return self._slide("POST", slide, "decisions", json=body.model_dump())
+
     def _slide(self, method: str, *path: object, json: Any = None) -> Slide:
         return self._connection.ask(Slide, method, "slides", *path, json=json)
 
@@ -80,7 +85,7 @@ class Labs(contract.Labs):
     _connection: Connection
 
     def fit(self, name: str, slides: Sequence[str], *, replace: bool = False) -> Lab:
-        body = checked(NegativeSlides, {"slides": list(slides), "replace": replace}).model_dump(exclude_defaults=True)
+        body = checked(LabSlides, {"slides": list(slides), "replace": replace}).model_dump(exclude_defaults=True)
         return self._connection.ask(Lab, "PUT", "labs", name, json=body)
 
     def all(self) -> list[Lab]:

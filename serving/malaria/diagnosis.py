@@ -78,7 +78,9 @@ def diagnose(
 
     to_check = ranked(each for each in cells if (each.field, each.place) in queue)
     waiting = sum(not each.cell.decision and bool(each.cell.flagged or basis.queue_size) for each in to_check)
-    summary = summarise(fields, basis.rates, details, significant=_significant(fields, basis, contested), waiting=waiting)
+    summary = summarise(
+        fields, basis.rates, details, significant=_significant(fields, basis, contested), waiting=waiting
+    )
     return Diagnosis(
         **dict(summary),
         **basis.model_dump(include=set(Diagnosis.model_fields)),
@@ -95,5 +97,7 @@ def _significant(fields: Sequence[FieldReading], basis: Basis, doubtful: set[tup
             fields, near_miss=basis.near_miss_threshold, usual_share=basis.near_miss_rate, flag=basis.flag_threshold
         )
     cells = [each for each in counted_cells(fields) if each.cell.decision != "not_a_cell"]
-    flags = [cell.probability for *at, cell in cells if cell.flagged and not cell.decision and tuple(at) not in doubtful]
+    flags = [
+        cell.probability for *at, cell in cells if cell.flagged and not cell.decision and tuple(at) not in doubtful
+    ]
     return any(test.passes(flags, basis.flag_threshold, len(cells) * basis.rates.false_alarms) for test in basis.tests)

@@ -22,7 +22,9 @@ from curvelens.serving.malaria.results import (
 CELLS_FOR_NEGATIVE = 2_000  # A judgement: about 15 fields, with a limit of detection near 0.2%.
 _USUAL_FIELD = 150  # Cells in a field, assumed only while none has been counted.
 _RED_CELLS_PER_HAEMATOCRIT = 125_600  # Per µL and percent: the customary factor, for a mean cell volume of 80 fL.
-_ADVICE = "If malaria is suspected, examine a thick film, and repeat the smears every 12 to 24 hours, three sets in all."
+_ADVICE = (
+    "If malaria is suspected, examine a thick film, and repeat the smears every 12 to 24 hours, three sets in all."
+)
 
 
 @dataclass(frozen=True)

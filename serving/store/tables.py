@@ -27,6 +27,7 @@ class SlideRow(Base):
     lab: Mapped[str | None]
     red_cell_count: Mapped[float | None]
     haematocrit: Mapped[float | None]
+    species: Mapped[str | None]
     synthetic: Mapped[bool]
     basis: Mapped[dict[str, Any]] = mapped_column(JSON)
     fields: Mapped[list[FieldRow]] = relationship(
@@ -48,6 +49,9 @@ class FieldRow(Base):
     decisions: Mapped[list[DecisionRow]] = relationship(
         lazy="selectin", cascade="all, delete-orphan", passive_deletes=True
     )
+    lab_scores: Mapped[LabScoresRow | None] = relationship(
+        lazy="selectin", cascade="all, delete-orphan", passive_deletes=True
+    )
 
 
 class DecisionRow(Base):
@@ -56,6 +60,15 @@ class DecisionRow(Base):
     field_id: Mapped[str] = mapped_column(ForeignKey("fields.id", ondelete="CASCADE"), primary_key=True)
     cell: Mapped[int] = mapped_column(primary_key=True)
     decision: Mapped[str]
+
+
+class LabScoresRow(Base):
+    """The probabilities that the fit of a slide's lab gave a field's suspects, by each cell's index."""
+
+    __tablename__ = "lab_scores"
+
+    field_id: Mapped[str] = mapped_column(ForeignKey("fields.id", ondelete="CASCADE"), primary_key=True)
+    probabilities: Mapped[dict[str, float]] = mapped_column(JSON)
 
 
 class LabRow(Base):

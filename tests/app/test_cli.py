@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from curvelens.serving.malaria.results import SmearOptions
 from tests.pictures import cell, write_classes, write_slide
 from tests.processes import curvelens
+from tests.readings import photos, review, use_made_up_model
 
 
 @pytest.fixture(params=["local", "served"])
@@ -49,11 +51,11 @@ def test_diagnose_reads_a_folder_of_slides_and_writes_their_files(where, tmp_pat
     for _ in range(2):  # The second run must not take the first one's overlays for a slide.
         done = curvelens("diagnose", day, "--json", "--report", day / "out", "--overlays", day / "out", *where)
         verdicts = {each["details"]["name"]: each["verdict"] for each in json.loads(done.stdout)}
-        assert verdicts == {"a.1": "positive", "b": "insufficient"}
+        assert verdicts == {"a.1": "positive", "b": "review"}
     assert "cut.jpg" in (day / "out" / "b.html").read_text()
     assert json.loads((day / "out" / "a.1.json").read_text())["verdict"] == "positive"
     assert len(list((day / "out" / "a.1").iterdir())) == 2
-    assert json.loads(curvelens("diagnose", day / "b", "--json", *where).stdout)["verdict"] == "insufficient"
+    assert json.loads(curvelens("diagnose", day / "b", "--json", *where).stdout)["verdict"] == "review"
 
 
 def test_a_kept_slide_goes_from_diagnosis_to_deletion(where, tmp_path):
@@ -73,6 +75,13 @@ def test_a_lab_is_fitted_from_folders(tmp_path):
     curvelens("labs", "fit", "Clinic", negative, *home)
     assert "measured by Clinic" in curvelens("diagnose", negative, "--lab", "Clinic", *home).stdout
     assert json.loads(curvelens("slides", "list", "--json", *home).stdout)["total"] == 0
+
+
+def test_a_lab_is_fitted_from_reviewed_slides_which_stay(service, tmp_path, monkeypatch):
+    use_made_up_model(monkeypatch)
+    ids = [review(service, service.slides.create(photos(range(n, n + 5), 3, 3), SmearOptions()), 3).id for n in (0, 5)]
+    assert "It is used." in curvelens("labs", "fit", "Clinic", *ids, "--home", tmp_path / "home").stdout
+    assert service.slides.find().total == 2
 
 
 def test_evaluate_resamples_patients(where, tmp_path):

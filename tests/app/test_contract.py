@@ -63,6 +63,11 @@ def test_slides(backend):
     first, added = (each.id for each in slides.add_fields(slide.id, [TEXT]).results)
     assert (len(slides.remove_field(slide.id, added).results), bool(reports)) == (1, True)
     assert slides.decide(slide.id, first, 0, "healthy").results[0].cells[0].decision == "healthy"
+    sheet = [api.CellAddress(field=first, cell=cell) for cell in (0, 1)]
+    assert [each.decision for each in slides.decide_sheet(slide.id, sheet, "ring").results[0].cells[:2]] == [
+        "healthy",
+        "ring",
+    ]
     assert slides.update(slide.id, api.SlideDetails(patient="Bo")) == slides.get(slide.id)
     assert [each.id for each in slides.find("bo contract").slides] == [slide.id]
     assert {files.overlay(slide.id, first)[:2], files.close_up(slide.id, first, 0)[:2]} == {b"\xff\xd8"}
@@ -125,6 +130,8 @@ def test_jobs(backend):
         (lambda on: on.classify("reid", [CELL]), errors.InputError, "invalid_request"),
         (lambda on: on.diagnose([], api.SmearOptions()), errors.InputError, "no_images"),
         (lambda on: on.slides.get("none"), errors.NotFoundError, "not_found"),
+        (lambda on: on.slides.decide_sheet("none", [], "healthy"), errors.InputError, "invalid_request"),
+        (lambda on: on.labs.fit("none", []), errors.InputError, "invalid_request"),
         (lambda on: on.labs.remove("none"), errors.NotFoundError, "not_found"),
         (lambda on: on.galleries.create("a/b"), errors.InputError, "invalid_request"),
         (lambda on: on.galleries.create("contract", "reid"), errors.ConflictError, "conflict"),

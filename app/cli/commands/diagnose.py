@@ -21,7 +21,8 @@ def diagnose(
     patient: str = "",
     red_cell_count: Annotated[float | None, Option(help="Millions per µL, for parasites per µL.")] = None,
     haematocrit: Annotated[float | None, Option(help="Percent, if there is no red-cell count.")] = None,
-    lab: Annotated[str | None, Option(help="Use this lab's own false-alarm rate.")] = None,
+    lab: Annotated[str | None, Option(help="Use this lab's own fit and error rates.")] = None,
+    species: Annotated[str | None, Option(help="As you identified it, such as falciparum, vivax or mixed.")] = None,
     model: str = "malaria",
     as_json: AsJson = False,
     as_csv: AsCsv = False,
@@ -35,11 +36,13 @@ def diagnose(
 
     found, diagnoses = find_slides(paths), list[Diagnosis]()
     slides = found.photos
-    if len(slides) > 1 and (name or patient or red_cell_count or haematocrit):
-        raise InputError(f"These photos are of {len(slides)} slides. A name, patient or blood count belongs to one.")
+    if len(slides) > 1 and (name or patient or species or red_cell_count or haematocrit):
+        raise InputError(
+            f"These photos are of {len(slides)} slides. A name, patient, species or blood count belongs to one."
+        )
     given = {"patient": patient, "lab": lab, "red_cell_count": red_cell_count, "haematocrit": haematocrit}
     with progress() as tell:
-        given["model"] = choose_model(backend, model)
+        given |= {"species": species, "model": choose_model(backend, model)}
         for folder, photos in slides.items():
             tell("Slides", len(diagnoses), len(slides))
             options = checked(SmearOptions, {**given, "name": name or folder[-200:]})

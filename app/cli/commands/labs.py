@@ -1,4 +1,5 @@
 import logging
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,9 +13,9 @@ from curvelens.app.cli.slide_folders import find_slides
 from curvelens.serving.csv_export import Table
 
 if TYPE_CHECKING:
-    from curvelens.serving.malaria.slides.results import Lab
+    from curvelens.serving.malaria.labs.results import Lab
 
-app = Commands(help="Labs' own false-alarm rates.", no_args_is_help=True)
+app = Commands(help="Labs' own fits and error rates.", no_args_is_help=True)
 logger = logging.getLogger(__name__)
 
 
@@ -22,21 +23,27 @@ logger = logging.getLogger(__name__)
 def fit(
     backend: Connected,
     name: str,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Slides known to be negative, a folder each.")],
+    slides: Annotated[
+        list[str],
+        typer.Argument(metavar="ID|PATH...", help="Reviewed slides from `slides list`, or folders of negative slides."),
+    ],
     model: str = "malaria",
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the lab's rate even if a slide's verdict is positive.")
+        bool, typer.Option("--overwrite", help="Replace the lab even if a slide is positive with no cell confirmed.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a lab's false-alarm rate, for `diagnose --lab NAME`. The slides are not kept."""
+    """Fit a lab to its own slides, for `diagnose --lab NAME`. Slides that are read from folders are not kept."""
+    from curvelens.serving.malaria.reports.wording import lab_findings
     from curvelens.serving.malaria.results import SmearOptions
 
-    slides, ids, positive = find_slides(paths).photos, list[str](), list[str]()
+    ids = [each for each in slides if re.fullmatch("[0-9a-f]{16}", each) and not Path(each).exists()]
+    paths = [Path(each) for each in slides if each not in ids]
+    folders, positive = find_slides(paths).photos if paths else {}, list[str]()
     with output.progress() as tell, ExitStack() as afterwards:
         model = choose_model(backend, model)
-        for folder, photos in slides.items():
-            tell("Slides", len(ids), len(slides))
+        for done, (folder, photos) in enumerate(folders.items()):
+            tell("Slides", done, len(folders))
             slide = backend.slides.create(photos, SmearOptions(model=model, name=folder[-200:]))
             afterwards.callback(backend.slides.delete, slide.id)
             ids.append(slide.id)
@@ -46,12 +53,14 @@ def fit(
     if positive:
         logger.warning("These read as positive, and raised the rate. Are they negative? %s", ", ".join(positive))
     output.show(lab, _table([lab]), as_json=as_json)
+    if lab.validation and not as_json:
+        print(*lab_findings(lab), sep="\n")
 
 
 @app.command("list")
 def list_labs(backend: Connected, as_json: AsJson = False, as_csv: AsCsv = False) -> None:
     """List the labs that have been fitted."""
-    from curvelens.serving.malaria.slides.results import LabList
+    from curvelens.serving.malaria.labs.results import LabList
 
     labs = backend.labs.all()
     output.show(LabList(labs=labs), _table(labs), as_json=as_json, as_csv=as_csv)
@@ -59,11 +68,18 @@ def list_labs(backend: Connected, as_json: AsJson = False, as_csv: AsCsv = False
 
 @app.command()
 def remove(backend: Connected, name: str) -> None:
-    """Forget a lab. Slides that used its rate keep it."""
+    """Forget a lab. Slides that used it keep their figures."""
     backend.labs.remove(name)
     print(f"Removed {name}.")
 
 
 def _table(labs: list[Lab]) -> Table:
-    rows = [(lab.name, lab.slides, lab.cells, lab.flagged, 100 * lab.false_alarm_rate) for lab in labs]
-    return Table(("lab", "slides", "cells", "flagged", "false_alarm_percent"), rows)
+    rows = [
+        (
+            *(lab.name, lab.slides, lab.cells, lab.flagged, 100 * lab.false_alarm_rate),
+            lab.sensitivity and 100 * lab.sensitivity,
+            bool(lab.validation and lab.validation.fit_used),
+        )
+        for lab in labs
+    ]
+    return Table(("lab", "slides", "cells", "flagged", "false_alarm_percent", "sensitivity_percent", "fit_used"), rows)

@@ -12,7 +12,6 @@ from curvelens.app.ui.widgets.confirmation import Change, Question, confirmed
 _OVERLAY_WIDTH = 900
 
 
-
 def title(slide: Slide) -> str:
     """Name a slide and its patient."""
     return " · ".join(filter(None, (slide.details.name, slide.details.patient)))

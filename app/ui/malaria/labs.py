@@ -19,7 +19,9 @@ def page() -> None:
     slides = {entry.id: describe(entry) for entry in client().slides.find(limit=1000).slides if not entry.synthetic}
     with st.form("fit", width=700):
         st.text_input("Lab", max_chars=100, key="lab name")
-        st.multiselect("Reviewed slides, and slides known to be negative", slides, format_func=slides.__getitem__, key="lab slides")
+        st.multiselect(
+            "Reviewed slides, and slides known to be negative", slides, format_func=slides.__getitem__, key="lab slides"
+        )
         st.form_submit_button("Fit the lab", type="primary", on_click=_fit)
 
     for lab in client().labs.all():

@@ -84,7 +84,9 @@ def _details(slide: Slide) -> None:
         st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key("red_cell_count"))
         st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key("haematocrit"))
         species = dict.fromkeys([given.species, None, *wording.SPECIES])
-        st.selectbox("Species", species, format_func=lambda name: wording.SPECIES.get(name, "Not recorded"), key=key("species"))
+        st.selectbox(
+            "Species", species, format_func=lambda name: wording.SPECIES.get(name, "Not recorded"), key=key("species")
+        )
         choices = dict.fromkeys([given.lab, None, *labs])
         st.selectbox("Lab", choices, format_func=lambda lab: lab or _NO_LAB, key=key("lab"))
         form.submit_button("Save", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))

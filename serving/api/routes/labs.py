@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from curvelens.serving.api.parameters import Serving
 from curvelens.serving.api.routing import Route
-from curvelens.serving.malaria.slides.results import Lab, LabList, NegativeSlides
+from curvelens.serving.malaria.labs.results import Lab, LabList, LabSlides
 
 router = APIRouter(prefix="/v1/labs", tags=["labs"], route_class=Route)
 
@@ -15,8 +15,8 @@ def list_labs(service: Serving) -> LabList:
 
 
 @router.put("/{name:path}")
-def fit_lab(name: str, body: NegativeSlides, service: Serving) -> Lab:
-    """Measure a lab's false-alarm rate on kept slides that are known to be negative."""
+def fit_lab(name: str, body: LabSlides, service: Serving) -> Lab:
+    """Fit a lab to stored slides: reviewed ones of either verdict, and any that are known to be negative."""
     return service.labs.fit(name, body.slides, replace=body.replace)
 
 

@@ -10,7 +10,7 @@ from curvelens.serving.api.routing import Route
 from curvelens.serving.api.uploads import images_body
 from curvelens.serving.jobs import kinds
 from curvelens.serving.malaria.results import SlideDetails, SmearOptions
-from curvelens.serving.malaria.slides.results import CellDecision, Slide, SlideList
+from curvelens.serving.malaria.slides.results import CellDecision, SheetDecision, Slide, SlideList
 
 router = APIRouter(prefix="/v1/slides", tags=["slides"], route_class=Route)
 
@@ -101,6 +101,12 @@ def overlay(slide: str, field: str, service: Serving) -> Response:
 def decide(slide: str, field: str, cell: int, body: CellDecision, service: Serving) -> Slide:
     """`cell` is an index into the field's `cells`, from 0."""
     return service.slides.decide(slide, field, cell, body.decision)
+
+
+@router.post("/{slide}/decisions")
+def decide_sheet(slide: str, body: SheetDecision, service: Serving) -> Slide:
+    """Decide the cells of a review sheet at once. `healthy` says that none of them is a parasite."""
+    return service.slides.decide_sheet(slide, body.cells, body.decision)
 
 
 @router.get("/{slide}/fields/{field}/cells/{cell}/close-up.jpg", response_class=Response)

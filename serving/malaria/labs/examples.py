@@ -29,7 +29,9 @@ class Examples:
     @classmethod
     def of(cls, slides: Sequence[Slide], features: Callable[[str], CellFeatures | None]) -> Examples:
         """Gather slides as the model alone scored them. `features` loads those of a field, by its id."""
-        cells = [(at, slide.address(each), each.cell) for at, slide in enumerate(slides) for each in slide.counted_cells()]
+        cells = [
+            (at, slide.address(each), each.cell) for at, slide in enumerate(slides) for each in slide.counted_cells()
+        ]
         fields = {field: number for number, field in enumerate(dict.fromkeys(each.field for _, each, _ in cells))}
         embeddings = {
             (field, place): embedding
@@ -37,7 +39,11 @@ class Examples:
             if (found := features(field))
             for place, embedding in zip(found.places.tolist(), found.embeddings, strict=True)
         }
-        rows = {at: row for at, (_, each, _) in enumerate(cells) if (row := embeddings.get((each.field, each.cell))) is not None}
+        rows = {
+            at: row
+            for at, (_, each, _) in enumerate(cells)
+            if (row := embeddings.get((each.field, each.cell))) is not None
+        }
         return cls(
             slide=np.array([at for at, *_ in cells], np.intp),
             field=np.array([fields[each.field] for _, each, _ in cells], np.intp),

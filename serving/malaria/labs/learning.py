@@ -44,7 +44,9 @@ def learn(examples: Examples, flag_threshold: float) -> Learned:
 
     odds = examples.log_odds.copy()
     for fold in np.unique(folds):
-        odds[examples.suspects[folds == fold]] += _fit(examples, folds != fold).shifts(examples.embeddings[folds == fold])
+        odds[examples.suspects[folds == fold]] += _fit(examples, folds != fold).shifts(
+            examples.embeddings[folds == fold]
+        )
     flagged = odds >= scipy.special.logit(flag_threshold)
     validation.fit = _performance(examples, flagged)
     validation.fit_used = validation.fit.sensitivity >= validation.model.sensitivity
@@ -62,7 +64,9 @@ def _folds(groups: NDArray[np.intp], confirmed: Mask) -> NDArray[np.intp]:
 def _fit(examples: Examples, among: Mask) -> KernelMachine:
     """Fit on some of the suspects: the decided ones, and as weak negatives those that a review left unflagged."""
     decided = examples.decided[examples.suspects]
-    weak = np.flatnonzero(among & ~decided & (~examples.flagged & examples.on_slides_with(examples.decided))[examples.suspects])
+    weak = np.flatnonzero(
+        among & ~decided & (~examples.flagged & examples.on_slides_with(examples.decided))[examples.suspects]
+    )
     rows = np.concatenate([np.flatnonzero(among & decided), weak[:: 1 + len(weak) // _MOST_WEAK]])
     cells = examples.suspects[rows]
     trust = np.where(decided[rows], 1, _WEAK_TRUST)

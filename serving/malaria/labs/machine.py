@@ -1,6 +1,6 @@
 """Kernel logistic regression on the cells' embeddings, which corrects the model's log odds for one lab.
 
-    log odds = z + b + Σᵢ αᵢ exp(−γ|x − xᵢ|²)
+    log odds = z + b + Σᵢ αᵢ exp(−gamma |x − xᵢ|²)
 
 The model's own log odds z are an offset, so that few decisions change little. The RBF kernel is approximated by random
 Fourier features (Rahimi and Recht). So a fit is one vector of a fixed size, each entry a sum over all the cells that
@@ -36,7 +36,9 @@ class KernelMachine(BaseModel):
         def loss(weights: Values) -> tuple[float, Values]:
             odds = log_odds + features @ weights.astype(np.float32)
             residuals = trust * (scipy.special.expit(odds) - infected)
-            value = trust @ np.logaddexp(0, np.where(infected, -odds, odds)) + weights @ weights / 2 / _PRIOR_DEVIATION**2
+            value = (
+                trust @ np.logaddexp(0, np.where(infected, -odds, odds)) + weights @ weights / 2 / _PRIOR_DEVIATION**2
+            )
             return value, residuals.astype(np.float32) @ features + weights / _PRIOR_DEVIATION**2
 
         found = scipy.optimize.minimize(loss, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B", tol=1e-6)
@@ -62,5 +64,5 @@ def _features(embeddings: Embeddings, gamma: float, frequencies: int) -> Embeddi
 
 @cache
 def _directions(dimensions: int, frequencies: int) -> Embeddings:
-    """Draw the frequencies. Stored fits depend on them, and NumPy keeps only `RandomState`'s stream the same for ever."""
+    """Draw the frequencies. Stored fits depend on them, and NumPy promises a fixed stream only for `RandomState`."""
     return np.random.RandomState(0).standard_normal((dimensions, frequencies)).astype(np.float32)

@@ -75,7 +75,9 @@ class Labs:
         with self._database.reading() as session:
             lab = _find(session, name)
         if lab.model_hash != model_hash:
-            raise ConflictError(f"The lab {name} was fitted to another model. Fit it again, on slides that this one read.")
+            raise ConflictError(
+                f"The lab {name} was fitted to another model. Fit it again, on slides that this one read."
+            )
         return _to_calibration(lab)
 
 
@@ -87,12 +89,16 @@ def _find(session: Session, name: str) -> LabRow:
 
 def _to_calibration(row: LabRow) -> Calibration:
     """Read a lab's row. One of releases up to 0.4 has a rate, and no `fit`."""
-    return Calibration.model_validate_json(row.fit or "{}").model_copy(update={"false_alarm_rate": row.false_alarm_rate})
+    return Calibration.model_validate_json(row.fit or "{}").model_copy(
+        update={"false_alarm_rate": row.false_alarm_rate}
+    )
 
 
 def _to_lab(row: LabRow) -> Lab:
     figures = _to_calibration(row).model_dump(exclude={"machine"})
-    return Lab(name=row.name, model_hash=row.model_hash, slides=row.slides, cells=row.cells, flagged=row.flagged, **figures)
+    return Lab(
+        name=row.name, model_hash=row.model_hash, slides=row.slides, cells=row.cells, flagged=row.flagged, **figures
+    )
 
 
 def _sensitivity(examples: Examples, learned: Learned) -> float | None:
@@ -125,7 +131,9 @@ def _check_cells(examples: Examples) -> None:
 
 
 def _check_not_positive(slides: Sequence[Slide], lab: LabRow) -> None:
-    if positive := [slide.details.name for slide in slides if slide.verdict == "positive" and not slide.cells_confirmed]:
+    if positive := [
+        slide.details.name for slide in slides if slide.verdict == "positive" and not slide.cells_confirmed
+    ]:
         raise ConflictError(
             f"The lab {lab.name} has a rate of {lab.false_alarm_rate:.2%}, and the verdict is positive for "
             f"{', '.join(positive)}. Review those, leave them out or, if they are truly negative, replace the rate "

@@ -16,7 +16,12 @@ VERDICTS = {
     "insufficient": "Too few cells",
 }
 FINDINGS = {"infected": "Infected", "healthy": "Healthy", "not_a_cell": "No red cell"}
-DECISIONS = FINDINGS | {"ring": "Ring", "trophozoite": "Trophozoite", "schizont": "Schizont", "gametocyte": "Gametocyte"}
+DECISIONS = FINDINGS | {
+    "ring": "Ring",
+    "trophozoite": "Trophozoite",
+    "schizont": "Schizont",
+    "gametocyte": "Gametocyte",
+}
 SPECIES = {name: f"P. {name}" for name in ("falciparum", "vivax", "ovale", "malariae", "knowlesi")} | {"mixed": "Mixed"}
 
 
@@ -53,7 +58,8 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
 
 def lab_findings(lab: Lab) -> list[str]:
     """Say what a lab's slides showed, and what its verdicts use."""
-    rate = f"{lab.flagged:,} of {lab.cells:,} healthy cells were flagged, so verdicts allow for {lab.false_alarm_rate:.2%}."
+    rate = f"{lab.flagged:,} of {lab.cells:,} healthy cells were flagged"
+    rate += f", so verdicts allow for {lab.false_alarm_rate:.2%}."
     if not (found := lab.validation):
         return [rate]
     parasites = f"{found.confirmed:,} confirmed parasite{'s' * (found.confirmed != 1)}"

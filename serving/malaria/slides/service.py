@@ -9,14 +9,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from curvelens.models.errors import ConflictError, NotFoundError
-from curvelens.models.validation import checked
-from curvelens.serving.malaria.labs.calibration import Calibration
 from curvelens.models.images.sources import ImageSource
 from curvelens.models.progress import ProgressCallback, no_progress
+from curvelens.models.validation import checked
 from curvelens.serving.inference.engine import Engine
 from curvelens.serving.inference.model import Model
 from curvelens.serving.malaria.diagnosis import Basis
 from curvelens.serving.malaria.fields.pages import check_slide_size, split_pages
+from curvelens.serving.malaria.labs.calibration import Calibration
 from curvelens.serving.malaria.labs.service import Labs
 from curvelens.serving.malaria.overlap.counting import views_of
 from curvelens.serving.malaria.results import Cell, Decision, FieldReading, SlideDetails, SmearOptions
@@ -185,7 +185,9 @@ def _calibrate(session: Session, row: SlideRow, calibration: Calibration) -> Non
     for field in row.fields:
         features = load_features(session, field.id) if calibration.machine else None
         scores = calibration.scores(FieldReading(**field.result), features) if features else {}
-        field.lab_scores = LabScoresRow(probabilities=scores) if scores else None
+        field.lab_scores = (
+            LabScoresRow(probabilities={str(cell): each for cell, each in scores.items()}) if scores else None
+        )
 
 
 def _views(session: Session, slide: str, cells: Sequence[CellAddress]) -> Iterator[dict[tuple[str, int], Cell]]:

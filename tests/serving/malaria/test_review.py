@@ -49,7 +49,7 @@ def test_each_confirmation_brings_up_another_cell(slides):
 
 def test_a_field_that_was_added_meanwhile_is_not_cleared_unseen(service, slides):
     shown = slides.create(photos(range(10)), SmearOptions())
-    slides.remove_field(shown.id, slides.add_fields(shown.id, photos([10, 11], parasites=2)).results[-1].id)
+    slides.add_fields(shown.id, photos([10], parasites=2))
     after = clear(service, shown)
     assert after.verdict == "review"
     assert {each.field for each in after.cells_to_check() if not each.cell.decision} == {10}

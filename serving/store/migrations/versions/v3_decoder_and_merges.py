@@ -1,4 +1,4 @@
-"""Adds a gallery's decoder version, an item's label before a merge, a field's features, a lab's fit, and jobs."""
+"""Adds a gallery's decoder version, an item's label before a merge, a slide's species, labs' fits, and jobs."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -13,6 +13,12 @@ def upgrade() -> None:
     op.add_column("items", sa.Column("merged_from", sa.LargeBinary))
     op.add_column("fields", sa.Column("features", sa.LargeBinary))
     op.add_column("labs", sa.Column("fit", sa.LargeBinary))
+    op.add_column("slides", sa.Column("species", sa.String))
+    op.create_table(
+        "lab_scores",
+        sa.Column("field_id", sa.String, sa.ForeignKey("fields.id", ondelete="CASCADE"), primary_key=True),
+        sa.Column("probabilities", sa.JSON, nullable=False),
+    )
     # A move to another model that was cut off starts again, since the old decoder made its vectors so far.
     op.execute("UPDATE galleries SET next_model_hash = NULL")
     op.create_table(
