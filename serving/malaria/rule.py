@@ -115,7 +115,7 @@ def _not_positive(cells: int, unreviewed: int, waiting: int, fields_needed: int,
     if fields_needed:
         return "insufficient", f"No infected cell among {cells:,}, too few for a negative verdict. Add about {more}."
     missed = f"An infection below about {float(f'{limit:.2g}'):,.0f} parasites per µL can be missed"
-    return "none_detected", f"No infected cell among {cells:,}. {missed}, where a thick film finds under 100."
+    return "none_detected", f"No infected cell among {cells:,}. {missed}. A thick film can find fewer than 100."
 
 
 def _flagged(count: int, cells: int) -> str:

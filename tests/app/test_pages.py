@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from curvelens.app.client import SmearOptions
-from tests.browsing import HOSTILE, answer, choose, click, control, download, drop, settle, shoot
+from tests.browsing import HOSTILE, answer, click, control, download, drop, settle, shoot
 from tests.pictures import cell, cell_image, field, field_image, saved, source
 
 
@@ -92,9 +92,9 @@ def test_a_stage_takes_one_click_and_the_species_is_recorded(page, api):
     click(page, "Schizont")
     control(page, "None of the rest is a parasite")
     assert api.slides.get(slide.id).cells_to_check()[0].cell.stage == "schizont"
-    click(page, "Name, patient and blood count")
-    choose(page, "Species", "P. vivax")
-    click(page, "Save")
+    click(page, "Species")
+    click(page, "P. vivax")
+    click(page, "Record")
     expect(metric(page, "Species")).to_have_text("P. vivax")
     page.keyboard.press("Escape")
     shoot(page, "stages")

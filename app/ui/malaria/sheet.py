@@ -22,14 +22,17 @@ _STYLE = """<style>
 
 
 def queue(slide: Slide) -> None:
-    """Show the review queue, under the button that calls its undecided cells healthy."""
+    """Show the review queue. The button that clears it comes last, so that nobody reaches it before the cells."""
     if not (cells := slide.cells_to_check()):
         return
     st.subheader("The most suspicious cells", anchor=False)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        shown = cells[page_of(len(cells), _PER_SHEET, f"sheet of {slide.id}")]
-        _prefetch(slide, shown)  # The button must not appear before its cells.
-        undecided = [slide.address(each) for each in shown if not each.cell.decision]
+    st.caption(
+        "One click confirms a cell, sets its stage or overrules it, and a second takes that back. "
+        "The button below calls all the others healthy."
+    )
+    shown = tiles(slide, cells, "queue")
+    undecided = [slide.address(each) for each in shown if not each.cell.decision]
+    with st.container(horizontal=True, vertical_alignment="center"):
         st.button(
             f"None of {'the rest' if any(each.cell.confirmed for each in shown) else 'these'} is a parasite",
             # The cells are part of the key, so that a click on an outdated sheet does nothing.
@@ -39,36 +42,29 @@ def queue(slide: Slide) -> None:
             on_click=action(client().slides.decide_sheet),
             args=[slide.id, undecided, "healthy"],
         )
-        st.caption(
-            f"{counted(len(undecided), 'cell')} to decide on this sheet. One click confirms a cell, sets its stage or "
-            "overrules it, and a second takes that back."
-        )
-    _draw(slide, shown, "queue")
+        # The banner with the verdict may be out of view from here.
+        elsewhere = sum(not each.cell.decision for each in cells) - len(undecided)
+        others = f" Other sheets hold {counted(elsewhere, 'undecided cell')}." if elsewhere else ""
+        st.markdown(f"Verdict: **{wording.VERDICTS[slide.verdict]}**.{others}")
 
 
-def tiles(slide: Slide, cells: Sequence[CellPlace], key: str) -> None:
-    """Show any cells with their controls, a sheet at a time."""
-    _draw(slide, cells[page_of(len(cells), _PER_SHEET, f"sheet of {slide.id} {key}")], key)
-
-
-def _prefetch(slide: Slide, cells: Sequence[CellPlace]) -> None:
-    """Fetch the pictures field by field and not by rank, so that the server decodes each photo once."""
-    for each in sorted(cells, key=lambda each: each.field):
-        _close_up(slide.id, slide.results[each.field].id, each.place)
-
-
-def _draw(slide: Slide, cells: Sequence[CellPlace], key: str) -> None:
+def tiles(slide: Slide, cells: Sequence[CellPlace], key: str) -> Sequence[CellPlace]:
+    """Show cells with their controls, a sheet at a time, and return those that are shown."""
+    shown = cells[page_of(len(cells), _PER_SHEET, f"sheet of {slide.id} {key}")]
+    # The pictures are fetched by field and not by rank, so that the server decodes each photo once.
+    by_field = sorted(map(slide.address, shown), key=lambda address: address.field)
+    pictures = {address: _close_up(slide.id, address.field, address.cell) for address in by_field}
     st.html(_STYLE)
     with st.container(horizontal=True, gap="xsmall"):
-        for each in cells:
+        for each in shown:
             address = slide.address(each)
             # The decision is part of the key, so that the control shows the stored value and not a stale one.
             control = f"{key} {address.field} {address.cell} {each.cell.decision}"
             with st.container(width=_TILE_WIDTH, gap="xxsmall", key=f"tile {key} {each.number}"):
-                st.html(_figure(each, _close_up(slide.id, address.field, address.cell)))
+                st.html(_figure(each, pictures[address]))
                 st.pills(
                     f"Cell {each.number}",
-                    wording.DECISIONS if each.cell.infected else wording.FINDINGS,
+                    wording.DECISIONS if each.cell.flagged or each.cell.infected else wording.FINDINGS,
                     default=each.cell.decision,
                     format_func=wording.DECISIONS.__getitem__,
                     key=control,
@@ -76,6 +72,7 @@ def _draw(slide: Slide, cells: Sequence[CellPlace], key: str) -> None:
                     args=[slide.id, address, control],
                     label_visibility="collapsed",
                 )
+    return shown
 
 
 def _figure(each: CellPlace, picture: str) -> str:

@@ -50,6 +50,7 @@ def _warnings(slide: Slide) -> None:
 
 
 def _figures(slide: Slide) -> None:
+    st.html("<style>[data-testid=stMetricValue] { font-size: 1.5rem; }</style>")
     with st.container(horizontal=True, gap="medium"):
         for name, figure in wording.figures(slide).items():
             value, _, aside = figure.removesuffix(")").partition(" (")
@@ -68,6 +69,8 @@ def _toolbar(slide: Slide) -> None:
     with st.container(horizontal=True):
         with st.popover("Name, patient and blood count"):
             _details(slide)
+        with st.popover("Species"):
+            _species(slide)
         for label, (make, suffix, kind) in downloads.items():
             st.download_button(label, make, f"slide-{slide.id}.{suffix}", kind, on_click="ignore")
         st.button("Erase this slide", f"erase {slide.id}", on_click=_erase, args=[slide.id])
@@ -83,13 +86,18 @@ def _details(slide: Slide) -> None:
         st.text_input("Patient", given.patient, 200, key("patient"))
         st.number_input("Red cells, millions per µL", 0.3, 12.0, given.red_cell_count, 0.1, key=key("red_cell_count"))
         st.number_input("Or haematocrit, %", 3.0, 85.0, given.haematocrit, 1.0, key=key("haematocrit"))
-        species = dict.fromkeys([given.species, None, *wording.SPECIES])
-        st.selectbox(
-            "Species", species, format_func=lambda name: wording.SPECIES.get(name, "Not recorded"), key=key("species")
-        )
         choices = dict.fromkeys([given.lab, None, *labs])
         st.selectbox("Lab", choices, format_func=lambda lab: lab or _NO_LAB, key=key("lab"))
         form.submit_button("Save", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))
+
+
+def _species(slide: Slide) -> None:
+    form = EditForm(f"species {slide.id}", {"species": slide.details.species})
+    with st.form(form.name, border=False):
+        names = {**wording.SPECIES, None: "Not recorded"}
+        chosen = list(names).index(slide.details.species)
+        st.radio("As you identify it. The model names none.", names, chosen, names.__getitem__, form.key("species"))
+        form.submit_button("Record", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))
 
 
 @confirmed

@@ -74,5 +74,5 @@ def _fit(examples: Examples, among: Mask) -> KernelMachine:
 
 
 def _performance(examples: Examples, flagged: Mask) -> Performance:
-    false_alarms = np.sum(flagged & examples.healthy) / max(1, examples.healthy.sum())
+    false_alarms = np.sum(flagged & examples.healthy) / max(1, int(examples.healthy.sum()))
     return Performance(sensitivity=flagged[examples.confirmed].mean(), false_alarms=false_alarms)

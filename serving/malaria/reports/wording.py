@@ -69,7 +69,7 @@ def lab_findings(lab: Lab) -> list[str]:
         fit = f"The fit to {found.decisions:,} decisions flags {_performance(found.fit)}"
         lines.append(f"{fit}, on {found.left_out} that it did not learn from. {outcome}")
     else:
-        lines.append("There is no fit: that takes more confirmed parasites, and a model that gives cells' embeddings.")
+        lines.append("Nothing was learned: that takes more confirmed parasites, on slides read by a current model.")
     return [*lines, rate]
 
 
