@@ -31,7 +31,15 @@ class FlagTest(BaseModel):
 SAME_LAB_TESTS = (FlagTest(margin=0, share=1, shape=5, significance=0.005),)
 """For a model whose rates come from the labs that it was trained on, as up to release 0.4. These are judgements."""
 
-NEW_LAB_TESTS = (FlagTest(margin=0, share=1, shape=5, significance=0.005),)
+NEW_LAB_TESTS = (
+    FlagTest(margin=0, share=1, shape=1, significance=0.0025),
+    FlagTest(margin=2, share=0.15, shape=1, significance=0.0025),
+)
+"""For a model whose rates come from labs left out. In a few hundred cells, the number of flags cannot tell a dirty
+slide from one at 3%, but the number of confident flags can. The shape covers the spread of both labs and slides.
+
+These were chosen by simulation, and not fitted: false alarms of 0.2 to 1% around a stated 0.5%, 80% sensitivity, and
+15% of false alarms and 75% of flagged parasites beyond the margin."""
 
 
 def chance_of_false_alarms(count: int, expected: float, shape: float) -> float:

@@ -7,13 +7,18 @@ import scipy
 from numpy.typing import NDArray
 
 from curvelens.serving.malaria.labs.examples import Examples, Mask
-from curvelens.serving.malaria.labs.machine import KernelMachine
+from curvelens.serving.malaria.labs.machine import KernelMachine, Values
 from curvelens.serving.malaria.labs.results import Performance, Validation
 
-FEWEST_OF_A_KIND = 10
+FEWEST_PARASITES = 10  # Fewer confirmed cells give neither a fit nor a sensitivity. A judgement.
 _FOLDS = 5
-_WEAK_TRUST = 0.3
-_MOST_WEAK = 4000
+_WEAK_TRUST = 0.1
+"""The weight of an undecided suspect as a healthy cell. In simulated reviews, 0 let false alarms rise, and 0.3 cost
+sensitivity, since some of these cells are parasites."""
+_MOST_WEAK = 4000  # Bounds the time of a fit.
+_LOWEST_FLAG = 0.1  # The fit flags from this probability: a miss is taken to cost nine false alarms. A judgement.
+_MOST_FALSE_ALARMS = 0.005
+"""The threshold is raised to keep to this. At 0.007, up to 3 in 10 simulated fits exceeded 1% on new fields."""
 
 
 @dataclass(frozen=True)
@@ -34,25 +39,25 @@ def learn(examples: Examples, flag_threshold: float) -> Learned:
         decisions=int(examples.decided.sum()),
         confirmed=int(examples.confirmed.sum()),
         model=_performance(examples, examples.flagged),
-        fit=None,
-        fit_used=False,
         left_out="slides" if by_slide else "fields",
     )
     confirmed = examples.confirmed[examples.suspects]
-    if confirmed.sum() < FEWEST_OF_A_KIND or len(np.unique(folds[confirmed])) < 2:
+    if confirmed.sum() < FEWEST_PARASITES or len(np.unique(folds[confirmed])) < 2:
         return Learned(examples.flagged, validation)
 
     odds = examples.log_odds.copy()
     for fold in np.unique(folds):
-        odds[examples.suspects[folds == fold]] += _fit(examples, folds != fold).shifts(
-            examples.embeddings[folds == fold]
-        )
-    flagged = odds >= scipy.special.logit(flag_threshold)
+        machine = _fit(examples, folds != fold)
+        odds[examples.suspects[folds == fold]] += machine.shifts(examples.embeddings[folds == fold])
+    # The machine's bias moves its own threshold onto the model's, so that one threshold holds for every cell.
+    threshold = scipy.special.logit(flag_threshold)
+    odds[examples.suspects] += (bias := threshold - _threshold(examples, odds))
+    flagged = odds >= threshold
     validation.fit = _performance(examples, flagged)
-    validation.fit_used = validation.fit.sensitivity >= validation.model.sensitivity
+    validation.fit_used = _no_worse(examples, odds, validation.fit, validation.model)
     if not validation.fit_used:
         return Learned(examples.flagged, validation)
-    return Learned(flagged, validation, _fit(examples, np.ones_like(folds, bool)))
+    return Learned(flagged, validation, _fit(examples, np.ones_like(folds, bool)).shifted(bias))
 
 
 def _folds(groups: NDArray[np.intp], confirmed: Mask) -> NDArray[np.intp]:
@@ -64,13 +69,35 @@ def _folds(groups: NDArray[np.intp], confirmed: Mask) -> NDArray[np.intp]:
 def _fit(examples: Examples, among: Mask) -> KernelMachine:
     """Fit on some of the suspects: the decided ones, and as weak negatives those that a review left unflagged."""
     decided = examples.decided[examples.suspects]
-    weak = np.flatnonzero(
-        among & ~decided & (~examples.flagged & examples.on_slides_with(examples.decided))[examples.suspects]
-    )
+    passed_over = ~examples.decided & ~examples.flagged & examples.on_slides_with(examples.decided)
+    weak = np.flatnonzero(among & passed_over[examples.suspects])
     rows = np.concatenate([np.flatnonzero(among & decided), weak[:: 1 + len(weak) // _MOST_WEAK]])
-    cells = examples.suspects[rows]
-    trust = np.where(decided[rows], 1, _WEAK_TRUST)
+    cells, trust = examples.suspects[rows], np.where(decided[rows], 1, _WEAK_TRUST)
     return KernelMachine.fit(examples.embeddings[rows], examples.log_odds[cells], examples.confirmed[cells], trust)
+
+
+def _threshold(examples: Examples, odds: Values) -> float:
+    """Choose the log odds from which the fit flags a suspect."""
+    # An undecided cell of an infected slide may be a parasite, so it counts only by its chance of being healthy.
+    unknown = ~examples.decided & examples.on_slides_with(examples.confirmed)
+    healthy = np.where(unknown, scipy.special.expit(-odds), ~examples.confirmed)
+    order = examples.suspects[np.argsort(-odds[examples.suspects])]
+    too_many = odds[order[np.cumsum(healthy[order]) > _MOST_FALSE_ALARMS * healthy.sum()]]
+    return float(too_many.max(initial=scipy.special.logit(_LOWEST_FLAG))) + 1e-6
+
+
+def _no_worse(examples: Examples, odds: Values, fit: Performance, model: Performance) -> bool:
+    """Require that the fit ranks the decided cells no worse, by ROC AUC, and that it catches no fewer parasites.
+
+    It may catch fewer only where the model raises too many false alarms, and the fit fewer.
+    """
+
+    def rank_sum(scores: Values) -> float:
+        return float(scipy.stats.rankdata(scores[examples.decided]) @ examples.confirmed[examples.decided])
+
+    catches_more = (fit.sensitivity, -fit.false_alarms) >= (model.sensitivity, -model.false_alarms)
+    quieter = model.false_alarms > max(fit.false_alarms, _MOST_FALSE_ALARMS)
+    return rank_sum(odds) >= rank_sum(examples.log_odds) and (catches_more or quieter)
 
 
 def _performance(examples: Examples, flagged: Mask) -> Performance:

@@ -13,7 +13,7 @@ from curvelens.models.validation import checked
 from curvelens.serving.malaria.diagnosis import Basis
 from curvelens.serving.malaria.labs.calibration import Calibration
 from curvelens.serving.malaria.labs.examples import Examples
-from curvelens.serving.malaria.labs.learning import FEWEST_OF_A_KIND, Learned, learn
+from curvelens.serving.malaria.labs.learning import FEWEST_PARASITES, Learned, learn
 from curvelens.serving.malaria.labs.results import Lab, LabSlides
 from curvelens.serving.malaria.rule import CELLS_FOR_NEGATIVE, false_alarm_rate, lower_bound
 from curvelens.serving.malaria.slides.results import Slide
@@ -103,7 +103,7 @@ def _to_lab(row: LabRow) -> Lab:
 
 def _sensitivity(examples: Examples, learned: Learned) -> float | None:
     """Estimate it by its lower 80% confidence bound, since too high a figure would flatter the limit of detection."""
-    if len(caught := learned.flagged[examples.confirmed]) < FEWEST_OF_A_KIND:
+    if len(caught := learned.flagged[examples.confirmed]) < FEWEST_PARASITES:
         return None
     return lower_bound(max(1, int(caught.sum())), len(caught), 0.8)
 
@@ -117,9 +117,9 @@ def _check_slides(slides: Sequence[Slide]) -> None:
 
 def _check_cells(examples: Examples) -> None:
     cells = len(examples.flagged)
-    if cells < CELLS_FOR_NEGATIVE and examples.confirmed.sum() < FEWEST_OF_A_KIND:
+    if cells < CELLS_FOR_NEGATIVE and examples.confirmed.sum() < FEWEST_PARASITES:
         raise InputError(
-            f"These slides have {cells:,} cells. It takes {CELLS_FOR_NEGATIVE:,}, or {FEWEST_OF_A_KIND} confirmed "
+            f"These slides have {cells:,} cells. It takes {CELLS_FOR_NEGATIVE:,}, or {FEWEST_PARASITES} confirmed "
             "parasites. Add more."
         )
     negative = ~examples.on_slides_with(examples.confirmed)

@@ -52,6 +52,14 @@ def test_a_flagged_cell_is_never_dismissed_unseen(cells, flagged):
     assert result.parasitaemia.low <= result.parasitaemia.percent <= result.parasitaemia.high <= 100
 
 
+@pytest.mark.parametrize(("cells", "flags", "confident"), [(300, 12, 4), (600, 21, 6), (2000, 63, 12)])
+def test_the_manuals_counts_make_a_slide_positive_without_a_person(cells, flags, confident):
+    basis = BASIS.model_copy(update={"false_alarm_rate": 0.005})
+    for count, probability in ((flags, 0.6), (confident, 0.9)):
+        verdicts = [summary(fields(cells, each, probability=probability), basis).verdict for each in (count - 1, count)]
+        assert verdicts == ["review", "positive"]
+
+
 def test_it_says_how_many_more_fields_it_takes():
     assert summary(fields(700)).fields_needed == 13
 
