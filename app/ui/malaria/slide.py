@@ -94,7 +94,7 @@ def _details(slide: Slide) -> None:
 def _species(slide: Slide) -> None:
     form = EditForm(f"species {slide.id}", {"species": slide.details.species})
     with st.form(form.name, border=False):
-        names = {**wording.SPECIES, None: "Not recorded"}
+        names = dict([*wording.SPECIES.items(), (None, "Not recorded")])
         chosen = list(names).index(slide.details.species)
         st.radio("As you identify it. The model names none.", names, chosen, names.__getitem__, form.key("species"))
         form.submit_button("Record", lambda changes: client().slides.update(slide.id, SlideDetails(**changes)))

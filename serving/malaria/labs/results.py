@@ -27,7 +27,9 @@ class Validation(BaseModel):
     decisions: int
     confirmed: int
     model: Performance
-    fit: Performance | None = Field(None, description="Null if the model gives no embeddings, or too few cells are decided.")
+    fit: Performance | None = Field(
+        None, description="Null if the model gives no embeddings, or too few cells are decided."
+    )
     fit_used: bool = Field(False, description="The fit is used only if it is no worse than the model.")
     left_out: Literal["slides", "fields"] = Field(description="Fields, if all parasites are on one slide.")
 
