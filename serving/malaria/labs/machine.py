@@ -17,8 +17,8 @@ from pydantic import BaseModel
 type Embeddings = NDArray[np.float32]
 type Values = NDArray[np.float64]
 
-# In simulated reviews of two labs left out, a gamma of 0.5 to 2 did about equally well, and a deviation of 4 a little
-# better than one of 1.5.
+# In simulated reviews of two labs left out, on the embeddings of earlier models, a gamma of 0.5 to 2 did about equally
+# well, and a deviation of 4 a little better than one of 1.5.
 _GAMMA = 1.0
 _PRIOR_DEVIATION = 3.0  # Of the correction, in log odds.
 _FREQUENCIES = 512  # The kernel's values are then right to about 0.03.
