@@ -1,6 +1,7 @@
 """The page, the terminal and the printed report share these texts for a diagnosis."""
 
-from curvelens.serving.malaria.results import Cell, Density, Diagnosis, FieldReading, Parasitaemia
+from curvelens.serving.malaria.labs.results import Lab, Performance
+from curvelens.serving.malaria.results import USUAL_RED_CELL_COUNT, Cell, Density, Diagnosis, FieldReading, Parasitaemia
 from curvelens.serving.results import Failure
 
 DISCLAIMER = "curvelens is a research tool, not a medical device. Do not base a diagnosis or a treatment on it alone."
@@ -14,10 +15,18 @@ VERDICTS = {
     "none_detected": "None detected",
     "insufficient": "Too few cells",
 }
-DECISIONS = {"infected": "Infected", "gametocyte": "Gametocyte", "healthy": "Healthy", "not_a_cell": "No red cell"}
+FINDINGS = {"infected": "Infected", "healthy": "Healthy", "not_a_cell": "No red cell"}
+DECISIONS = FINDINGS | {
+    "ring": "Ring",
+    "trophozoite": "Trophozoite",
+    "schizont": "Schizont",
+    "gametocyte": "Gametocyte",
+}
+SPECIES = {name: f"P. {name}" for name in ("falciparum", "vivax", "ovale", "malariae", "knowlesi")} | {"mixed": "Mixed"}
 
 
 def figures(diagnosis: Diagnosis) -> dict[str, str]:
+    """Give a slide's figures by name. Any remark on a figure follows it in brackets."""
     lines = {"Red cells counted": f"{diagnosis.cells_counted:,}"}
     if not diagnosis.cells_counted:
         return lines
@@ -32,11 +41,36 @@ def figures(diagnosis: Diagnosis) -> dict[str, str]:
         lines["Gametocytes"] = f"{diagnosis.gametocytes:,} (not among the parasites per µL)"
         if diagnosis.gametocytes_per_ul:
             lines["Gametocytes per µL"] = _per_microlitre(diagnosis.gametocytes_per_ul)
-    measured_by = f"measured by {diagnosis.details.lab}" if diagnosis.details.lab else "the model's default"
-    return lines | {
-        "Limit of detection": f"{diagnosis.limit_of_detection_percent:.2f}%",
-        "False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})",
-    }
+    details = diagnosis.details
+    if diagnosis.stages:
+        stages = ", ".join(f"{count:,} {stage}{'s' * (count != 1)}" for stage, count in diagnosis.stages.items())
+        lines["Stages"] = f"{stages} (as the model suggests, unless corrected)"
+    if details.species:
+        lines["Species"] = f"{SPECIES[details.species]} (recorded by a person)"
+    if limit := diagnosis.limit_of_detection_per_ul:
+        counted = details.red_cell_count or details.haematocrit
+        assumed = "" if counted else f", assuming {USUAL_RED_CELL_COUNT} million red cells per µL"
+        basis = f"{diagnosis.limit_of_detection_percent:.2f}%, at {diagnosis.sensitivity_percent:.0f}% sensitivity"
+        lines["Limit of detection"] = f"{limit:,} per µL ({basis}{assumed})"
+    measured_by = f"measured by {details.lab}" if details.lab else "the model's default"
+    return lines | {"False-alarm rate": f"{diagnosis.false_alarm_percent:.2f}% ({measured_by})"}
+
+
+def lab_findings(lab: Lab) -> list[str]:
+    """Say what a lab's slides showed, and what its verdicts use."""
+    rate = f"{lab.flagged:,} of {lab.cells:,} healthy cells were flagged"
+    rate += f", so verdicts allow for {lab.false_alarm_rate:.2%}."
+    if not (found := lab.validation):
+        return [rate]
+    parasites = f"{found.confirmed:,} confirmed parasite{'s' * (found.confirmed != 1)}"
+    lines = [f"Of {parasites}, the model alone flags {_performance(found.model)}."]
+    if found.fit:
+        outcome = "It is used." if found.fit_used else "That is worse, so it is not used."
+        fit = f"The fit to {found.decisions:,} decisions flags {_performance(found.fit)}"
+        lines.append(f"{fit}, on {found.left_out} that it did not learn from. {outcome}")
+    else:
+        lines.append("Nothing was learned: that takes more confirmed parasites, on slides read by a current model.")
+    return [*lines, rate]
 
 
 def remarks(result: FieldReading | Failure) -> list[str]:
@@ -47,8 +81,13 @@ def remarks(result: FieldReading | Failure) -> list[str]:
 
 
 def finding(cell: Cell) -> str:
-    """Describe the model's prediction for a cell, such as "flagged, 93%"."""
-    return f"{'flagged' if cell.flagged else 'not flagged'}, {cell.probability:.0%}"
+    """Describe the model's prediction for a cell, such as "flagged, 93%, ring"."""
+    percent = f"{cell.probability:.0%}" if cell.probability >= 0.01 else "<1%"
+    return ", ".join(filter(None, ("flagged" if cell.flagged else "not flagged", percent, cell.suggested_stage)))
+
+
+def _performance(performance: Performance) -> str:
+    return f"{performance.sensitivity:.0%}, with {performance.false_alarms:.2%} false alarms"
 
 
 def _per_microlitre(density: Density) -> str:
