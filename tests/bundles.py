@@ -1,8 +1,12 @@
 """Tiny bundles, with any kernel."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import torch
 
+from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle, file_hash, write_manifest
 from curvelens.models.bundle.manifest import GraphFiles, KernelParameters, Manifest
 from curvelens.models.geometry import sphere
@@ -44,4 +48,12 @@ def tiny_bundle(folder, name, dimensions=12):
         files={path.name: file_hash(path) for path in folder.iterdir()},
     )
     write_manifest(folder, manifest)
+    return Bundle.open(folder)
+
+
+def released_malaria(folder):
+    """The built-in model of release 0.3.0, which scores fields with the single-cell encoder that today's still has."""
+    shutil.copytree(Path(__file__).parent / "releases" / "0.3.0" / "malaria", folder)
+    for file in (BUILT_IN / "malaria").glob("encoder.*"):
+        shutil.copy(file, folder)
     return Bundle.open(folder)

@@ -1,6 +1,6 @@
 """Lay the public sets out as the data folder of the recipe `malaria`, in links.
 
-    python -m benchmarks.labs.layout SHARED_DATA SETS OUT
+python -m benchmarks.labs.layout SHARED_DATA SETS OUT
 """
 
 import csv

@@ -61,8 +61,7 @@ def given_parts(source: Path, group_pattern: re.Pattern[str] | None, splits: Pat
 def unused_notes(source: Path) -> list[str]:
     """Return notes on the files and folders in the data that are not used."""
     found = read_data(source)
-    # Exported cells come with an archive of their fields, which the malaria task reads.
-    loose = [sample for sample in found.samples if not sample.label and sample.path.suffix != ".zip"]
+    loose = [sample for sample in found.samples if not sample.label]
     notes = found.notes + _left_out(loose, "have no label")
     if found.tables or not source.is_dir():
         return notes

@@ -109,4 +109,4 @@ def _data_files(data: Path, splits: Path | None) -> list[Path]:
     above = {folder for parent in {path.parent for path in images} for folder in (parent, *parent.parents)}
     folders = {data, *(each for each in above if each.is_relative_to(data)), *([data / splits] if splits else [])}
     beside = (path for folder in folders for path in (folder.iterdir() if folder.is_dir() else [folder]))
-    return [*images, *sorted(path for path in beside if path.suffix.lower() in (*TABLE_SUFFIXES, ".json", ".zip"))]
+    return [*images, *sorted(path for path in beside if path.suffix.lower() in (*TABLE_SUFFIXES, ".json"))]

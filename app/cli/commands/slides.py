@@ -74,5 +74,5 @@ def export_cells(backend: Connected, out: Annotated[Path, typer.Argument(help="A
         if not archive.namelist():
             raise DataError("Nobody has confirmed or overruled a cell of a real slide yet.")
         archive.extractall(out)
-        cells = sum(name.endswith(".png") for name in archive.namelist())
-    print(f"Wrote {cells:,} cells to {out}, and their slides' photos, on which a tuned model is checked.")
+        cells = len(archive.namelist())
+    print(f"Wrote {cells:,} cells to {out}.")

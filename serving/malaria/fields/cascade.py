@@ -1,12 +1,12 @@
 """Scoring a field's cells in two passes: a small network screens them all, and a larger one judges the suspects."""
 
-from PIL import Image
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
+from PIL import Image
 
 from curvelens.models.bundle.manifest import SmearSettings
 from curvelens.models.bundle.runtime import Session

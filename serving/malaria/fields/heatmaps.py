@@ -1,4 +1,4 @@
-"""The cell detector's output maps, in CenterNet's style. A peak is a find, and the other maps give its place and size."""
+"""The cell detector's output maps, in CenterNet's style. A peak is a find, with its offset and size beside it."""
 
 import cv2
 import numpy as np

@@ -1,25 +1,25 @@
 """Reading one photo of a thin smear."""
 
-from curvelens.serving.malaria.fields.cascade import CascadeScorer
-from curvelens.serving.malaria.fields.encoder_scorer import EncoderScorer
-from curvelens.serving.malaria.fields.close_ups import cut_cells
-from curvelens.serving.malaria.fields.scores import CellScores
-from curvelens.serving.inference.detections import Detections
-from curvelens.models.bundle.manifest import SmearSettings
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
+from curvelens.models.bundle.manifest import SmearSettings
 from curvelens.models.errors import ImageError, InputError
 from curvelens.models.images.decode import Picture, decode
 from curvelens.models.images.sources import ImageSource
+from curvelens.serving.inference.detections import Detections
 from curvelens.serving.inference.model import Model
 from curvelens.serving.inference.tasks import Task
+from curvelens.serving.malaria.fields.cascade import CascadeScorer
+from curvelens.serving.malaria.fields.close_ups import cut_cells
+from curvelens.serving.malaria.fields.encoder_scorer import EncoderScorer
 from curvelens.serving.malaria.fields.features import CellFeatures
 from curvelens.serving.malaria.fields.heatmaps import RED_CELL
 from curvelens.serving.malaria.fields.magnification import is_thick_film, locate_cells
 from curvelens.serving.malaria.fields.quality import inspect
+from curvelens.serving.malaria.fields.scores import CellScores
 from curvelens.serving.malaria.results import Cell, FieldReading
 from curvelens.serving.results import Notice
 
@@ -90,7 +90,9 @@ class FieldReader:
         probability = round(float(scores.probabilities[index]), 9)
         flagged = probability >= self.settings.flag_threshold
         stage = scores.stages[index] if flagged else None
-        return Cell(x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged, stage=stage)
+        return Cell(
+            x=x, y=y, diameter=diameter, probability=probability, flagged=flagged, infected=flagged, stage=stage
+        )
 
     def _locate(self, data: bytes, page: int) -> tuple[Picture, Detections]:
         """Decode a large JPEG reduced, and again more finely only if its cells turn out small."""

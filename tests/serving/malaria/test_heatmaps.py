@@ -3,14 +3,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from curvelens.serving.malaria.fields.heatmaps import (
+    CANDIDATE,
+    CELL_DIAMETER,
+    RED_CELL,
     STRIDE,
-    draw_maps,
     pad_field,
     read_maps,
     rotate_maps_180,
     unpad_maps,
 )
 from curvelens.serving.malaria.synthetic.field import scatter
+
+
+def draw_maps(circles, side):
+    centres = (np.arange(side // STRIDE) + 0.5) * STRIDE
+    x, y, diameter = circles.T
+    nearest = ((x - centres[None, :, None]) ** 2 + (y - centres[:, None, None]) ** 2).argmin(axis=2)
+    dx, dy = x[nearest] - centres[None, :], y[nearest] - centres[:, None]
+    heat = np.exp(-(dx**2 + dy**2) / 32)
+    return np.stack([heat, dx / STRIDE, dy / STRIDE, np.log(diameter[nearest] / CELL_DIAMETER)], dtype=np.float32)
+
+
+def test_a_faint_object_is_a_candidate_and_a_red_cell_is_found_once():
+    maps = draw_maps(np.array([(21.3, 40.1, 20), (70.7, 90.2, 22)], np.float32), 128)
+    objects = 0.3 * maps[:1]
+    maps[0, 16:] = 0
+    assert read_maps(np.concatenate([maps, objects])).class_id.tolist() == [RED_CELL, CANDIDATE]
 
 
 @given(st.integers(0, 1000))

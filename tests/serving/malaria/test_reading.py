@@ -7,10 +7,10 @@ from scipy.special import logit
 
 from curvelens.models.errors import LimitError
 from curvelens.models.images.sources import ImageSource
-from curvelens.serving.malaria.fields.reader import FieldReader
-from curvelens.serving.malaria.fields.scoring import in_field
+from curvelens.serving.malaria.fields.encoder_scorer import in_field
 from curvelens.serving.malaria.results import SmearOptions
 from curvelens.training.tasks.malaria.data.marks import match
+from tests.bundles import released_malaria
 from tests.pictures import cell, cell_image, drawn, field, field_image, letter, saved, source
 
 
@@ -101,8 +101,15 @@ def test_a_clean_slide_has_enough_cells_and_waits_for_its_review(read):
     assert not any(map(warnings, diagnosis.results))
 
 
-def test_a_mark_counts_for_less_in_a_field_full_of_specks(service):
-    settings = service.model("malaria").part(FieldReader).settings
+def test_a_released_model_still_reads_fields(service, tmp_path):
+    name = service.use(released_malaria(tmp_path / "old"))
+    (reading,) = service.diagnose([field(2, 20)], SmearOptions(model=name)).results
+    flagged = circles(reading)[[cell.infected for cell in reading.cells]]
+    assert len(match(flagged, drawn(2, 20).circles[:20])[0]) == len(flagged) >= 16
+
+
+def test_a_released_model_counts_a_mark_for_less_in_a_field_full_of_specks(tmp_path):
+    settings = released_malaria(tmp_path / "old").manifest.smear
 
     def probability_among(specks):
         usual = logit(np.array([0.9, *[0.1] * specks, *[1e-6] * (200 - specks)], np.float32))

@@ -124,7 +124,7 @@ def test_only_peoples_decisions_on_real_slides_become_training_data(service):
         decide(service, slide, place, decision)
     decide(service, example, example.cells_to_check()[0], "infected")
     names = zipfile.ZipFile(io.BytesIO(service.slide_files.corrections())).namelist()
-    expected = ["fields.zip", f"parasitized/{slide.id}", f"uninfected/{slide.id}"]
+    expected = [f"parasitized/{slide.id}", f"uninfected/{slide.id}"]
     assert sorted(name.split("_")[0] for name in names) == expected
 
 

@@ -22,10 +22,6 @@ from curvelens.training.engine.export.graph import check_parity, export_graph, s
 from curvelens.training.engine.settings import Recipe
 from curvelens.training.engine.task import Trainable
 
-ENCODER_FILES = GraphFiles(
-    float_graph="encoder.onnx", int8_graph="encoder.int8.onnx", reference="encoder.reference.npz"
-)
-
 _CALIBRATION_IMAGES, _MOST_PAIRED = 512, 2000  # Sample sizes that bound the time of an export. Judgements.
 
 logger = logging.getLogger(__name__)
@@ -41,11 +37,21 @@ def sample_images(paths: Sequence[Path], size: tuple[int, int], most: int = 128)
     return np.stack([load_pixels(path.read_bytes(), size) for path in paths[stride(len(paths), most)]])
 
 
+def graph_files(name: str) -> GraphFiles:
+    return GraphFiles(float_graph=f"{name}.onnx", int8_graph=f"{name}.int8.onnx", reference=f"{name}.reference.npz")
+
+
 def write_encoder(
-    model: nn.Module, outputs: Sequence[str], calibration: Pixels, val: Inputs, check: int8.QualityCheck, folder: Path
+    model: nn.Module,
+    outputs: Sequence[str],
+    calibration: Pixels,
+    val: Inputs,
+    check: int8.QualityCheck,
+    folder: Path,
+    name: str = "encoder",
 ) -> GraphFiles:
     """Write the float graph, and an int8 graph that is kept only if it passes `check` on `val`."""
-    graph, files = export_graph(model, calibration[0], outputs), ENCODER_FILES
+    graph, files = export_graph(model, calibration[0], outputs), graph_files(name)
     save_halved(graph, folder / files.float_graph)
     float_session = Session(folder / files.float_graph)
     check_parity(model, float_session, val[stride(len(val), 32)])

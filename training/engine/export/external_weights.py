@@ -19,7 +19,7 @@ from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.extractor import Extractor
 from curvelens.models.nets.vit import IntermediateVit
 from curvelens.training.engine.export import int8
-from curvelens.training.engine.export.bundle import ENCODER_FILES, write_reference
+from curvelens.training.engine.export.bundle import graph_files, write_reference
 from curvelens.training.engine.export.graph import check_parity, export_graph, save_halved
 
 _WEIGHTS, _TRANSFORMER = "model.safetensors", "backbone.backbone.vit"
@@ -72,7 +72,7 @@ def write_with_external_weights(
 ) -> GraphFiles:
     inputs = {EXTERNAL_PREFIX + name: weight for name, weight in external.weights.items()}
     graph = export_graph(_WeightsAsInputs(net, list(external.weights)), val[0], outputs, further_inputs=inputs)
-    save_halved(graph, folder / (files := ENCODER_FILES).float_graph)
+    save_halved(graph, folder / (files := graph_files("encoder")).float_graph)
     with tempfile.TemporaryDirectory() as name:
         assemble(folder / files.float_graph, external.file, files, assembled := Path(name))
         float_session, int8_session = Session(assembled / files.float_graph), Session(assembled / str(files.int8_graph))

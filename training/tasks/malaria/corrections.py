@@ -13,8 +13,8 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.classifier import Classifier
-from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
 from curvelens.serving.malaria.fields.close_ups import cut_cell
+from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
 from curvelens.serving.malaria.synthetic import stamps
 from curvelens.serving.malaria.synthetic.field import draw_field
 from curvelens.training.data.augment import augment, recolour
@@ -23,7 +23,6 @@ from curvelens.training.tasks.classify.data import LabelledData
 from curvelens.training.tasks.classify.settings import ClassifyRecipe
 from curvelens.training.tasks.classify.training import ClassifierTraining
 from curvelens.training.tasks.malaria.data.cell_sampler import cut_out, press_near
-from curvelens.training.tasks.malaria.data.marks import HEALTHY
 from curvelens.training.tasks.malaria.data.outsiders import drawn_outsider
 
 _LEAST_EPOCH_SIZE = 640
@@ -39,9 +38,7 @@ class CorrectionTraining(ClassifierTraining):
     The rest of each batch are anchors, on which the logits must stay the parent's (learning without forgetting).
     """
 
-    def __init__(
-        self, recipe: ClassifyRecipe, classes: LabelledData, net: Classifier
-    ) -> None:
+    def __init__(self, recipe: ClassifyRecipe, classes: LabelledData, net: Classifier) -> None:
         super().__init__(recipe, classes, net)
         self._size = recipe.model.input_size[0]
         self._parent = copy.deepcopy(net).requires_grad_(False).eval()

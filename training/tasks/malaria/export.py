@@ -31,7 +31,9 @@ _MOST_DRIFT = 0.25  # In log odds, on average. A tenth of the distance from a he
 logger = logging.getLogger(__name__)
 
 
-def write_smear_reader(recipe: MalariaRecipe, encoder: CellTraining | Bundle, fields: FieldNetworks, folder: Path) -> None:
+def write_smear_reader(
+    recipe: MalariaRecipe, encoder: CellTraining | Bundle, fields: FieldNetworks, folder: Path
+) -> None:
     """`encoder` is either trained in this run, or another model whose single-cell encoder is kept."""
     graphs = {
         "field_screen": _write_scorer(fields.screen, "screen", folder),

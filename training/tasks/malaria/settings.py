@@ -20,7 +20,7 @@ class Scorer(Strict):
 
 
 class Calibration(Strict):
-    """How log odds become flags, and the rates that go with those. One run cannot know them: they come from labs left out."""
+    """How log odds become flags, and the error rates of those flags. They are measured in runs that leave a lab out."""
 
     odds_scale: PositiveFloat = 1.0
     odds_shift: float = 0.0

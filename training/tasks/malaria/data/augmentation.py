@@ -78,7 +78,9 @@ def restained(density: Tensor, cell: Tensor, draws: Draws) -> tuple[Tensor, Tens
     cells = thickness(density, cell)
     # In a darker stain the rest darkens nearly as much, or a ring would vanish and its label would be false.
     change = new_cell.mean(1, True) / cell.mean(1, True)
-    strength = change ** torch.where(change > 1, draws.uniform(0.7, 1), draws.uniform(0.2, 1)) * draws.log_uniform(0.85, 1.6)
+    strength = change ** torch.where(change > 1, draws.uniform(0.7, 1), draws.uniform(0.2, 1)) * draws.log_uniform(
+        0.85, 1.6
+    )
     density = cells * new_cell + strength * redyed(density - cells * cell, draws, chance=0.5)
     # The camera's colour matrix and its saturation act on both parts alike.
     camera = torch.eye(3, device=draws.device) + draws.normal(0.07, 9).view(-1, 3, 3)

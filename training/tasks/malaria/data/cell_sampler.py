@@ -1,6 +1,5 @@
 """Samples training crops so that every source has both classes, and no lab predicts the label."""
 
-from curvelens.serving.malaria.fields.stain import DIAMETER
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from numpy.random import Generator
 
 from curvelens.models.images.decode import Pixels
 from curvelens.serving.malaria.fields.heatmaps import CROP_RATIO
+from curvelens.serving.malaria.fields.stain import DIAMETER
 from curvelens.serving.malaria.synthetic import stamps
 from curvelens.serving.malaria.synthetic.field import gaps
 from curvelens.serving.malaria.synthetic.sampling import log_uniform

@@ -53,7 +53,11 @@ class CropSampler:
     """Draws marked cells, hard negatives more often, and shows them in random stains as serving normalises them."""
 
     def __init__(
-        self, labs: Sequence[Sequence[Field]], mosaics: Sequence[Field], not_blood: Sequence[Field], device: torch.device
+        self,
+        labs: Sequence[Sequence[Field]],
+        mosaics: Sequence[Field],
+        not_blood: Sequence[Field],
+        device: torch.device,
     ) -> None:
         sources = [*(("real", lab) for lab in labs), ("mosaic", mosaics), ("not blood", not_blood)]
         fields = [(source, field) for source, (_, each) in enumerate(sources) for field in each]
@@ -106,7 +110,7 @@ class CropSampler:
         density, inside = self._atlas.views(fields, offsets + self._centres[cells, None, None])
         cell = self._atlas.cell_densities[fields]
 
-        # A healthy cell gets a parasite, or else as often a platelet, a blemish or dirt, so that pasting proves nothing.
+        # A cell gets a parasite, or else as often a platelet, a blemish or dirt, so that pasting proves nothing.
         is_healthy, lot = classes == HEALTHY_CLASS, draws.uniform(0, 1).flatten()
         infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
         parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
@@ -151,12 +155,20 @@ class CropSampler:
         """Shrink and dye a whole cell that a grown parasite fills. P. falciparum's are so compact, in a normal cell."""
         fields = self._fields[donors]
         poses = draws.poses(draws.log_uniform(1.1, 2.8), draws.normal(0.15).exp())
-        points = transformed(offsets + draws.normal(0.1 * DIAMETER, 2).view(-1, 1, 1, 2), poses, offsets.new_zeros(len(donors), 2))
+        points = transformed(
+            offsets + draws.normal(0.1 * DIAMETER, 2).view(-1, 1, 1, 2), poses, offsets.new_zeros(len(donors), 2)
+        )
         density, inside = self._atlas.views(fields, points + self._centres[donors, None, None])
-        body = density.mean(1, True).clamp(min=0) * ((0.62 - points.norm(dim=-1)[:, None] / DIAMETER) / 0.15).clamp(0, 1) * inside
+        body = (
+            density.mean(1, True).clamp(min=0)
+            * ((0.62 - points.norm(dim=-1)[:, None] / DIAMETER) / 0.15).clamp(0, 1)
+            * inside
+        )
         body = body / body.amax((2, 3), True).clamp(min=0.05)
         dye = torch.cat([draws.uniform(0.45, 1.35), draws.uniform(1, 1), draws.uniform(0, 0.45)], dim=1)
-        pigment = ((body - 0.7) / 0.3).clamp(min=0) * draws.uniform(0, 1.2) * dye.new_tensor([0.4, 0.6, 1.2]).view(3, 1, 1)
+        pigment = (
+            ((body - 0.7) / 0.3).clamp(min=0) * draws.uniform(0, 1.2) * dye.new_tensor([0.4, 0.6, 1.2]).view(3, 1, 1)
+        )
         return (body * dye + pigment) * cell.mean(1, True) * draws.log_uniform(1.5, 6)
 
 

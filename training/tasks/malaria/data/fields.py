@@ -1,7 +1,5 @@
 """Marked fields in memory, at a common magnification."""
 
-from curvelens.serving.malaria.fields.magnification import lit_box
-from curvelens.serving.malaria.fields.stain import DIAMETER
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +9,8 @@ import numpy as np
 from curvelens.models.errors import DataError
 from curvelens.models.images.decode import Pixels, decode
 from curvelens.models.images.sources import ImageSource, find_images, subfolders
+from curvelens.serving.malaria.fields.magnification import lit_box
+from curvelens.serving.malaria.fields.stain import DIAMETER
 from curvelens.training.tasks.malaria.data.marks import DIFFICULT, HEALTHY, MARKS_FILE, NO_MARKS, Marks, read_marks
 from curvelens.training.tasks.malaria.settings import SmearData
 
@@ -57,7 +57,9 @@ def _load_lab(folder: Path, lab: str, settings: SmearData) -> list[Field]:
     factor = DIAMETER / (settings.cell_diameter.get(lab) or float(np.median(diameters)))
     fully_marked = len(diameters) > 0 and lab not in (*settings.partly_marked, *settings.unmarked_may_be_infected)
     unmarked = DIFFICULT if lab in settings.unmarked_may_be_infected else HEALTHY
-    return [Field(_pixels(path), marks, fully_marked, unmarked=unmarked).scaled(factor) for path, marks in photos.items()]
+    return [
+        Field(_pixels(path), marks, fully_marked, unmarked=unmarked).scaled(factor) for path, marks in photos.items()
+    ]
 
 
 def load_thick_films(folder: Path) -> list[Field]:

@@ -1,12 +1,12 @@
 """Whole fields laid out from cut-out cells, under stains and lamps that none of the labs has."""
 
-from curvelens.serving.malaria.fields.stain import DIAMETER
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 from curvelens.models.images.decode import Pixels
+from curvelens.serving.malaria.fields.stain import DIAMETER
 from curvelens.serving.malaria.synthetic import stamps
 from curvelens.serving.malaria.synthetic.field import gaps, scatter
 from curvelens.serving.malaria.synthetic.sampling import log_uniform

@@ -1,8 +1,7 @@
 """Everything that the cell model and the cell finder learn from."""
 
-from functools import cached_property
-from curvelens.training.tasks.malaria.data.marks import NO_MARKS
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from curvelens.training.data.disk_array import DiskArray
 from curvelens.training.tasks.classify.data import LabelledData, LabelledImages
 from curvelens.training.tasks.malaria.data.cutouts import Cutouts
 from curvelens.training.tasks.malaria.data.fields import Field, load_labs, load_thick_films
+from curvelens.training.tasks.malaria.data.marks import NO_MARKS
 from curvelens.training.tasks.malaria.data.mosaic import mosaics
 from curvelens.training.tasks.malaria.data.outsiders import PHOTO_SIZE, outsider
 from curvelens.training.tasks.malaria.settings import SmearData

@@ -54,7 +54,9 @@ class TileSampler:
     def __init__(self, pools: Sequence[Pool], device: torch.device) -> None:
         fields = [field for pool in pools for field in pool.fields]
         self._atlas, self._device = Atlas(fields, device), device
-        facts = [(pool.share / len(pool.fields), pool.thick, each.fully_marked) for pool in pools for each in pool.fields]
+        facts = [
+            (pool.share / len(pool.fields), pool.thick, each.fully_marked) for pool in pools for each in pool.fields
+        ]
         self._shares, self._thick, self._fully_marked = torch.tensor(facts, device=device).T
         tables = [torch.from_numpy(_mark_table(field)) for field in fields]
         self._marks = pad_sequence(tables, batch_first=True, padding_value=-_FAR).to(device)
