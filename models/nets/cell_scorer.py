@@ -1,6 +1,7 @@
 """The networks that score a cell in its field. Each embeds it on the sphere, and classifies it there by angle."""
 
 import math
+from typing import Any
 
 import timm
 import torch
@@ -44,10 +45,10 @@ class PooledBackbone(nn.Module):
 
     def __init__(self, name: str, side: int, depth: int, *, pretrained: bool) -> None:
         super().__init__()
-        self.side, self.net = side, timm_model(name, pretrained=pretrained)
+        self.side, self.depth = side, depth
+        self.net: Any = timm_model(name, pretrained=pretrained)  # timm's models share methods, but no base class.
         if isinstance(self.net, VisionTransformer):
             self.net.set_input_size((side, side))
-        self.depth = depth
         self.net.prune_intermediate_layers([depth - 1], prune_norm=False)
 
     def forward(self, images: Tensor) -> Tensor:

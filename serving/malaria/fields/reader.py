@@ -73,7 +73,7 @@ class FieldReader:
         warnings = inspect(sample, usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
         circles = found.mapped(scale).circles.astype(float).round(1)
         order = [index for index in np.lexsort(circles[:, :2].T).tolist() if scores.kept[index]]  # Top to bottom.
-        cells = [self._cell(*circles[index].tolist(), scores, index) for index in order]
+        cells = [self._cell(circles[index].tolist(), scores, index) for index in order]
         reading = FieldReading(
             name=source.name,
             page=source.page,
@@ -86,7 +86,8 @@ class FieldReader:
         features = CellFeatures(np.array([*suspects]), np.stack([*suspects.values()])) if suspects else None
         return ReadField(reading, picture.image, features)
 
-    def _cell(self, x: float, y: float, diameter: float, scores: CellScores, index: int) -> Cell:
+    def _cell(self, circle: list[float], scores: CellScores, index: int) -> Cell:
+        x, y, diameter = circle
         probability = round(float(scores.probabilities[index]), 9)
         flagged = probability >= self.settings.flag_threshold
         stage = scores.stages[index] if flagged else None

@@ -94,7 +94,7 @@ class DetectorTraining:
 def _far_too_small(fields: Sequence[Field]) -> list[Field]:
     """Serving learns a photo's magnification from where the detector sees cells, so in these it must see none."""
     rng, tiny = np.random.default_rng(0), []
-    for place in rng.integers(len(fields), size=_TINY_FIELDS):
+    for place in rng.integers(len(fields), size=_TINY_FIELDS).tolist():
         pixels = fields[place].scaled(log_uniform(rng, 2, 5.5) / SOURCE_DIAMETER).pixels
         repeated = np.pad(pixels, ((0, 2 * SIDE), (0, 2 * SIDE), (0, 0)), "symmetric")[: 2 * SIDE, : 2 * SIDE]
         tiny.append(Field(np.ascontiguousarray(repeated), NO_MARKS))

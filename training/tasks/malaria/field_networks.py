@@ -42,13 +42,13 @@ class FieldNetworks:
         settings = self._settings
         brief = settings.finder.model_copy(update={"epochs": -(-settings.finder.epochs // 3)})
         phases = [
-            ("marker", self.marker, brief),
-            ("finder", self.detector, settings.finder),
-            ("classifier", self.classifier, settings.classifier.schedule),
-            ("screen", self.screen, settings.screen.schedule),
+            Phase("marker", self.marker, brief),
+            Phase("finder", self.detector, settings.finder),
+            Phase("classifier", self.classifier, settings.classifier.schedule),
+            Phase("screen", self.screen, settings.screen.schedule),
         ]
         # A later phase sees an earlier one's last weights, so those are the ones to keep.
-        return [Phase(name, each, schedule.model_copy(update={"keep": "last"})) for name, each, schedule in phases]
+        return [each._replace(schedule=each.schedule.model_copy(update={"keep": "last"})) for each in phases]
 
     def scorer(self, settings: Scorer, teacher: ScorerTraining | None = None) -> ScorerTraining:
         backbone = scorer_backbone(settings.backbone, settings.side, settings.depth, pretrained=settings.pretrained)

@@ -149,7 +149,7 @@ class CropSampler:
         radius = torch.where(self._is_platelet[donors], 0.3, 0.56).view(-1, 1, 1, 1)
         disc = ((radius - points.norm(dim=-1)[:, None] / DIAMETER) / 0.08).clamp(0, 1) * inside
         strength = (cell.mean(1, True) / its_cell.mean(1, True)) ** draws.uniform(0.3, 1) * draws.log_uniform(0.9, 1.4)
-        return inclusions(density, its_cell) * disc * strength
+        return torch.mul(inclusions(density, its_cell) * disc, strength)
 
     def _compacted(self, donors: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
         """Shrink and dye a whole cell that a grown parasite fills. P. falciparum's are so compact, in a normal cell."""
@@ -169,7 +169,7 @@ class CropSampler:
         pigment = (
             ((body - 0.7) / 0.3).clamp(min=0) * draws.uniform(0, 1.2) * dye.new_tensor([0.4, 0.6, 1.2]).view(3, 1, 1)
         )
-        return (body * dye + pigment) * cell.mean(1, True) * draws.log_uniform(1.5, 6)
+        return torch.mul(body * dye + pigment, cell.mean(1, True) * draws.log_uniform(1.5, 6))
 
 
 def _cells(field: Field) -> list[tuple[float, float, str, float]]:
