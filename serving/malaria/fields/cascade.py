@@ -12,7 +12,7 @@ from curvelens.models.bundle.manifest import SmearSettings
 from curvelens.models.bundle.runtime import Session
 from curvelens.models.images.decode import Pixels
 from curvelens.serving.inference.detections import Detections
-from curvelens.serving.malaria.fields.heatmaps import RED_CELL
+from curvelens.serving.malaria.fields.heatmaps import CANDIDATE, RED_CELL
 from curvelens.serving.malaria.fields.scores import CellScores, run_in_batches
 from curvelens.serving.malaria.fields.stain import DIAMETER, Stain, cut_crops
 from curvelens.serving.malaria.results import Stage
@@ -20,9 +20,16 @@ from curvelens.serving.malaria.results import Stage
 HEALTHY_CLASS, INFECTED_CLASS, OTHER_CLASS = CLASSES = range(3)
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
-_SUSPICIOUS = -3.0
+# These were chosen on the training and validation fields of labs left out.
+_SUSPICIOUS = -2.0  # The screen's log odds from which the classifier looks too.
 _FEWEST_SUSPECTS = 3
-_WORTH_SHOWING = -2.0
+_CLASSIFIER_WEIGHT = 0.7
+_OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 1.0}
+"""Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
+_USUAL_MEDIAN, _CENTRING = -3.0, 0.7
+"""Most cells of a field are healthy. So where their median log odds are higher than usual, the stain is to blame, and
+this share of the excess is taken from every cell."""
+_WORTH_SHOWING = -1.5
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,15 @@ class CascadeScorer:
         """Score every find. One that is no red cell is kept only if it looks at all infected."""
         crops = _normalised_crops(image, found)
         logits = run_in_batches(self.screen, crops)["logits"]
-        screened = infection_logits(logits)
-        lowest = min(_SUSPICIOUS, np.sort(screened)[-_FEWEST_SUSPECTS:][0])
-        suspects = np.flatnonzero(screened >= lowest)
+        is_found_red = found.class_id == RED_CELL
+        discount = np.where(is_found_red, _OTHER_DISCOUNT[RED_CELL], _OTHER_DISCOUNT[CANDIDATE]).astype(np.float32)
+        screened = infection_logits(logits, discount)
+        excess = _CENTRING * max(0, float(np.median(screened[is_found_red])) - _USUAL_MEDIAN)
+        suspects = np.flatnonzero(screened >= min(_SUSPICIOUS + excess, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
         judged = run_in_batches(self.classifier, crops[suspects])
-        logits[suspects] = (logits[suspects] + judged["logits"]) / 2
-        log_odds = infection_logits(logits)
-        is_red = (found.class_id == RED_CELL) & (logits[:, : len(CLASSES)].argmax(axis=1) != OTHER_CLASS)
+        logits[suspects] += _CLASSIFIER_WEIGHT * (judged["logits"] - logits[suspects])
+        log_odds = infection_logits(logits, discount) - excess
+        is_red = is_found_red & (logits[:, : len(CLASSES)].argmax(axis=1) != OTHER_CLASS)
         return CellScores(
             probabilities=scipy.special.expit(self.settings.odds_scale * log_odds + self.settings.odds_shift),
             is_red=is_red,
@@ -51,9 +60,11 @@ class CascadeScorer:
         )
 
 
-def infection_logits(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+def infection_logits(
+    logits: NDArray[np.float32], other_discount: NDArray[np.float32] | float = 0
+) -> NDArray[np.float32]:
     """Give the log odds that each object is an infected cell, and neither a healthy one nor something else."""
-    return logits[:, INFECTED_CLASS] - np.logaddexp(logits[:, HEALTHY_CLASS], logits[:, OTHER_CLASS])
+    return logits[:, INFECTED_CLASS] - np.logaddexp(logits[:, HEALTHY_CLASS], logits[:, OTHER_CLASS] - other_discount)
 
 
 def _normalised_crops(image: Image.Image, found: Detections) -> Pixels:

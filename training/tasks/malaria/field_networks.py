@@ -25,7 +25,7 @@ _RANDOM_PLACES = 2
 class FieldNetworks:
     """A first detector marks the cells that labs left unmarked, and a second learns from those marks too.
 
-    The classifier learns from the cells that the second finds, and the screen is distilled from the classifier.
+    The classifier and the screen then learn from the marks that the second has completed.
     """
 
     def __init__(self, settings: SmearData, train: Sources, val: Sources, device: torch.device, seed: int) -> None:
@@ -35,7 +35,7 @@ class FieldNetworks:
         self.detector = DetectorTraining(train, val, lambda: _completed(train.labs, self.marker))
         self._sampler, self._val_crops = cache(self._make_sampler), cache(self._cut_val_crops)
         self.classifier = self.scorer(settings.classifier)
-        self.screen = self.scorer(settings.screen, self.classifier)
+        self.screen = self.scorer(settings.screen)
 
     @property
     def phases(self) -> list[Phase]:
@@ -50,9 +50,9 @@ class FieldNetworks:
         # A later phase sees an earlier one's last weights, so those are the ones to keep.
         return [each._replace(schedule=each.schedule.model_copy(update={"keep": "last"})) for each in phases]
 
-    def scorer(self, settings: Scorer, teacher: ScorerTraining | None = None) -> ScorerTraining:
+    def scorer(self, settings: Scorer) -> ScorerTraining:
         backbone = scorer_backbone(settings.backbone, settings.side, settings.depth, pretrained=settings.pretrained)
-        return ScorerTraining(backbone, self._train.field_count, self._sampler, self._val_crops, teacher)
+        return ScorerTraining(backbone, self._train.field_count, self._sampler, self._val_crops)
 
     def _make_sampler(self) -> CropSampler:
         rng = np.random.default_rng(0)

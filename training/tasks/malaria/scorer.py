@@ -1,4 +1,4 @@
-"""Training the two networks that score a field's cells: the classifier, and the screen that is distilled from it."""
+"""Training the two networks that score a field's cells: the screen, and the classifier."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, smooth_l1_loss
+from torch.nn.functional import cross_entropy
 
 from curvelens.models.images.decode import Pixels
 from curvelens.models.nets.cell_scorer import CellScorer
@@ -54,7 +54,7 @@ class _Miner(CellScorer):
 
 
 class ScorerTraining:
-    """Learns from the labels, with online hard-negative mining, and also from a `teacher`'s logits if it has one.
+    """Learns from the labels, with online hard-negative mining.
 
     `sampler` and `val` are called when first needed, since they rest on the detector of an earlier phase.
     """
@@ -65,10 +65,9 @@ class ScorerTraining:
         fields: int,
         sampler: Callable[[], CropSampler],
         val: Callable[[], MarkedCrops],
-        teacher: ScorerTraining | None = None,
     ) -> None:
         self.model, self.epoch_size = _Miner(backbone), _CROPS_PER_FIELD * fields
-        self.val, self._sampler, self._teacher = val, sampler, teacher
+        self.val, self._sampler = val, sampler
 
     def batch(self, indices: NDArray[np.int64], rng: np.random.Generator) -> Sequence[NDArray[Any]]:
         """Crops are cut on the device, from torch's generator, which the loop seeds for each step."""
@@ -82,12 +81,7 @@ class ScorerTraining:
         classes, stages = logits.split([len(CLASSES), len(STAGES)], dim=1)
         slots = torch.where(crops.cells < 0, _HARDNESS_SLOTS, crops.cells % _HARDNESS_SLOTS)
         self.model.hardness[slots] = classes.detach().softmax(dim=1)[:, INFECTED_CLASS]
-        loss = cross_entropy(classes, crops.classes, label_smoothing=_SMOOTHING) + _stage_loss(stages, crops)
-        if self._teacher is None:
-            return loss
-        with torch.no_grad():
-            taught, _ = self._teacher.model.eval()(crops.pixels)
-        return 0.3 * loss + smooth_l1_loss(_centred(logits), _centred(taught))
+        return cross_entropy(classes, crops.classes, label_smoothing=_SMOOTHING) + _stage_loss(stages, crops)
 
     def validate(self) -> dict[str, float]:
         val = self.val()
@@ -115,9 +109,3 @@ def _stage_loss(logits: Tensor, crops: Crops) -> Tensor:
     infected = crops.stages.any(dim=1)
     possible = logits.log_softmax(dim=1).masked_fill(~crops.stages & infected[:, None], -1e4).logsumexp(dim=1)
     return -_STAGE_WEIGHT * (possible * infected).sum() / infected.sum().clamp(min=1)
-
-
-def _centred(logits: Tensor) -> Tensor:
-    """A softmax ignores its logits' mean, so the student need not match it."""
-    groups = logits.split([len(CLASSES), len(STAGES)], dim=1)
-    return torch.cat([weight * (each - each.mean(1, True)) for weight, each in zip((1, 0.4), groups, strict=True)], 1)

@@ -62,6 +62,13 @@ def redyed(density: Tensor, draws: Draws, *, chance: float) -> Tensor:
     return grey + (density - grey) * angle.cos() + quarter_turned * angle.sin()
 
 
+def mottled(density: Tensor, cell: Tensor, draws: Draws) -> Tensor:
+    """Give some views' red cells a grain or the bumps of crenation, so that texture alone is no sign of a parasite."""
+    noise = blurred(torch.randn_like(density[:, :1]), draws.log_uniform(0.6, 3))
+    depth = draws.uniform(0.03, 0.2) * draws.chance(0.35)
+    return density + thickness(density, cell).clamp(max=1) * cell * depth * noise / noise.std((2, 3), keepdim=True)
+
+
 def as_dirt(density: Tensor, draws: Draws) -> Tensor:
     """Keep only the small marks, without their colour: as dust, or as a bright and dark refractile artefact."""
     marks = density.mean(1, True)

@@ -19,8 +19,10 @@ from curvelens.training.tasks.malaria.data.augmentation import (
     blurred,
     degraded,
     inclusions,
+    mottled,
     redyed,
     restained,
+    thickness,
     to_pixels,
 )
 from curvelens.training.tasks.malaria.data.fields import Field
@@ -37,6 +39,7 @@ PASTED = 0.18
 
 _LABEL_WEIGHTS = {"ring": 2.0, "schizont": 2.0}  # The hardest stage to see, and the rarest in the data.
 _BESIDE_A_PARASITE = 6
+_LEAST_CONTRAST = 0.6  # Of a pasted parasite's darkest spot, relative to a red cell's density.
 _HARDNESS = 40  # A healthy cell that scores p is drawn 1 + this × min(p, ½) times as often.
 
 
@@ -105,13 +108,17 @@ class CropSampler:
         cells = torch.multinomial(weights, count, replacement=True)
         fields, classes, stages = self._fields[cells], self._classes[cells], self._stages[cells]
         stretch = torch.where(draws.chance(0.08), draws.log_uniform(1, 1.45), draws.normal(0.05).exp())
-        poses = draws.poses(draws.log_uniform(0.82, 1.22), stretch)
+        poses = draws.poses(draws.log_uniform(0.76, 1.25), stretch)
         offsets = transformed(grid(CROP_SIDE, self._device), poses, draws.normal(0.05 * DIAMETER, 2).flatten(1))
         density, inside = self._atlas.views(fields, offsets + self._centres[cells, None, None])
         cell = self._atlas.cell_densities[fields]
 
         # A cell gets a parasite, or else as often a platelet, a blemish or dirt, so that pasting proves nothing.
         is_healthy, lot = classes == HEALTHY_CLASS, draws.uniform(0, 1).flatten()
+        # Vivax fills its host's central pallor, but so does a thick or dark film, so a flat cell must prove nothing.
+        middle = ((0.42 - offsets.norm(dim=-1)[:, None] / DIAMETER) / 0.1).clamp(0, 1)
+        pallor = (1 - blurred(thickness(density, cell), torch.full_like(lot, 1.5))).clamp(min=0)
+        density = density + pallor * cell * middle * (is_healthy.view(-1, 1, 1, 1) & draws.chance(0.3))
         infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
         parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
         harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 2 * self._is_platelet), count, True)
@@ -120,6 +127,9 @@ class CropSampler:
         pasted = self._lifted(donors, offsets, cell, draws)
         # Some labs stain a parasite far more deeply than any that we have.
         deepened = redyed(pasted, draws, chance=0.6) * draws.log_uniform(1, 2.6) ** draws.chance(0.6)
+        # One that could hardly be seen would teach that plain cells are infected.
+        peak = blurred(deepened.mean(1, True), torch.ones_like(lot)).amax((2, 3), True).clamp(min=0.02)
+        deepened = deepened * (_LEAST_CONTRAST * cell.mean(1, True) / peak).clamp(1, 4)
         is_grown = ~self._stages[donors, STAGES.index("ring")].view(-1, 1, 1, 1) & draws.chance(0.6)
         deepened = torch.where(is_grown, self._compacted(donors, offsets, cell, draws), deepened)
         pasted = torch.where(infects.view(-1, 1, 1, 1), deepened, pasted)
@@ -128,6 +138,7 @@ class CropSampler:
         classes = torch.where(infects, INFECTED_CLASS, classes)
         stages = torch.where(infects[:, None], self._stages[donors], stages)
 
+        density = mottled(density, cell, draws)
         new_density, new_cell = restained(density, cell, draws)
         changed = draws.chance(0.85)
         density, cell = torch.where(changed, new_density, density), torch.where(changed, new_cell, cell)
