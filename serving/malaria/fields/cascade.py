@@ -21,15 +21,14 @@ HEALTHY_CLASS, INFECTED_CLASS, OTHER_CLASS = CLASSES = range(3)
 STAGES: tuple[Stage, ...] = get_args(Stage)
 
 # These were chosen on the training and validation fields of labs left out.
-_SUSPICIOUS = -2.0  # The screen's log odds from which the classifier looks too.
-_FEWEST_SUSPECTS = 3
-_CLASSIFIER_WEIGHT = 0.7
+_CENTRING = 0.7
+"""Most cells of a field are healthy, so their median log odds show how its stain misleads the screen. This share of the
+median is taken from every cell."""
 _OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 1.0}
 """Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
-_USUAL_MEDIAN, _CENTRING = -3.0, 0.7
-"""Most cells of a field are healthy. So where their median log odds are higher than usual, the stain is to blame, and
-this share of the excess is taken from every cell."""
-_WORTH_SHOWING = -1.5
+_SUSPICIOUS = 1.0  # The screen's centred log odds from which the classifier looks too.
+_FEWEST_SUSPECTS = 3
+_CLASSIFIER_WEIGHT = 0.7
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,17 @@ class CascadeScorer:
         is_found_red = found.class_id == RED_CELL
         discount = np.where(is_found_red, _OTHER_DISCOUNT[RED_CELL], _OTHER_DISCOUNT[CANDIDATE]).astype(np.float32)
         screened = infection_logits(logits, discount)
-        excess = _CENTRING * max(0, float(np.median(screened[is_found_red])) - _USUAL_MEDIAN)
-        suspects = np.flatnonzero(screened >= min(_SUSPICIOUS + excess, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
+        baseline = _CENTRING * np.median(screened[is_found_red])
+        suspects = np.flatnonzero(screened >= min(baseline + _SUSPICIOUS, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
         judged = run_in_batches(self.classifier, crops[suspects])
         logits[suspects] += _CLASSIFIER_WEIGHT * (judged["logits"] - logits[suspects])
-        log_odds = infection_logits(logits, discount) - excess
+        log_odds = self.settings.odds_scale * (infection_logits(logits, discount) - baseline) + self.settings.odds_shift
+        probabilities = scipy.special.expit(log_odds)
         is_red = is_found_red & (logits[:, : len(CLASSES)].argmax(axis=1) != OTHER_CLASS)
         return CellScores(
-            probabilities=scipy.special.expit(self.settings.odds_scale * log_odds + self.settings.odds_shift),
+            probabilities=probabilities,
             is_red=is_red,
-            kept=is_red | (log_odds >= _WORTH_SHOWING),
+            kept=is_red | (probabilities >= self.settings.near_miss_threshold),
             stages=[STAGES[each] for each in logits[:, len(CLASSES) :].argmax(axis=1)],
             embeddings=dict(zip(suspects.tolist(), judged["embedding"], strict=True)),
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from curvelens.models.bundle.folder import Bundle, amend_manifest
-from curvelens.models.bundle.manifest import GraphFiles, Role, SmearSettings
+from curvelens.models.bundle.manifest import GraphFiles, Role
 from curvelens.models.bundle.runtime import Outputs, Session
 from curvelens.serving.malaria.fields.cascade import infection_logits
 from curvelens.serving.malaria.fields.heatmaps import CELL_DIAMETER, pad_field
@@ -18,6 +18,7 @@ from curvelens.training.engine.export.graph import check_parity, export_graph, r
 from curvelens.training.engine.warm_start import with_own_limit
 from curvelens.training.tasks.classify.export import calibrate_temperature, validation_metrics, write_graphs
 from curvelens.training.tasks.classify.training import ClassifierTraining
+from curvelens.training.tasks.malaria.calibration import calibrated
 from curvelens.training.tasks.malaria.cells import CellTraining
 from curvelens.training.tasks.malaria.detector import DetectorTraining
 from curvelens.training.tasks.malaria.field_networks import FieldNetworks
@@ -35,11 +36,14 @@ def write_smear_reader(
     recipe: MalariaRecipe, encoder: CellTraining | Bundle, fields: FieldNetworks, folder: Path
 ) -> None:
     """`encoder` is either trained in this run, or another model whose single-cell encoder is kept."""
-    graphs = {
+    graphs: dict[Role, GraphFiles] = {
         "field_screen": _write_scorer(fields.screen, "screen", folder),
         "field_classifier": _write_scorer(fields.classifier, "classifier", folder),
     }
-    smear = SmearSettings(finder=_write_detector(fields.detector, folder), **dict(recipe.smear.calibration))
+    screen, classifier = (served_session(files, folder) for files in graphs.values())
+    smear = calibrated(
+        screen, classifier, _write_detector(fields.detector, folder), fields.val_fields(), recipe.smear.calibration
+    )
     if isinstance(encoder, Bundle):
         kept = encoder.manifest.model_dump(include={"space", "kernel", "metric", "labels", "familiarity_threshold"})
         files = _copy(encoder, encoder.manifest.encoder, folder)

@@ -33,7 +33,8 @@ class FieldNetworks:
         torch.manual_seed(seed)
         self.marker = DetectorTraining(train, val, lambda: train.labs)
         self.detector = DetectorTraining(train, val, lambda: _completed(train.labs, self.marker))
-        self._sampler, self._val_crops = cache(self._make_sampler), cache(self._cut_val_crops)
+        self._sampler, self.val_fields = cache(self._make_sampler), cache(self._complete_val_fields)
+        self._val_crops = cache(lambda: MarkedCrops.of(self.val_fields()))
         self.classifier = self.scorer(settings.classifier)
         self.screen = self.scorer(settings.screen)
 
@@ -59,9 +60,10 @@ class FieldNetworks:
         no_cells = [_with_random_marks(each, rng) for each in (*self._train.not_blood, *self._train.thick_films)]
         return CropSampler(_completed(self._train.labs, self.detector), self._train.mosaics, no_cells, self._device)
 
-    def _cut_val_crops(self) -> MarkedCrops:
+    def _complete_val_fields(self) -> list[Field]:
+        """Give the labs' validation fields or, if they have no parasite, the mosaics."""
         fields = [field for lab in _completed(self._val.labs, self.detector) for field in lab]
-        return MarkedCrops.of(fields if any(each.marks.infected.any() for each in fields) else self._val.mosaics)
+        return fields if any(each.marks.infected.any() for each in fields) else self._val.mosaics
 
 
 def _with_random_marks(picture: Field, rng: np.random.Generator) -> Field:

@@ -1,8 +1,9 @@
 """The recipe of a model that reads whole fields."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from curvelens.models.validation import Strict
 from curvelens.training.engine.settings import Schedule, Share
@@ -20,14 +21,14 @@ class Scorer(Strict):
 
 
 class Calibration(Strict):
-    """How log odds become flags, and the error rates of those flags. They are measured in runs that leave a lab out."""
+    """The threshold is set to flag the share `val_flagged` of the healthy validation cells.
 
-    odds_scale: PositiveFloat = 1.0
-    odds_shift: float = 0.0
-    flag_threshold: Share = 0.5
-    near_miss_threshold: Share = 0.05
+    The two rates are those that the slide rule should expect in a new lab, as measured in runs that leave one out.
+    """
+
+    val_flagged: Share = 0.004
     false_alarm_rate: Share = 0.01
-    sensitivity: Share = 0.5
+    sensitivity: Annotated[Share, Field(gt=0)] = 0.5
 
 
 class SmearData(Strict):
