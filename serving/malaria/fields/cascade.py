@@ -28,7 +28,7 @@ _OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 1.0}
 """Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
 _SUSPICIOUS = 1.0  # The screen's centred log odds from which the classifier looks too.
 _FEWEST_SUSPECTS = 3
-_CLASSIFIER_WEIGHT = 0.7
+_CLASSIFIER_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class CascadeScorer:
         is_found_red = found.class_id == RED_CELL
         discount = np.where(is_found_red, _OTHER_DISCOUNT[RED_CELL], _OTHER_DISCOUNT[CANDIDATE]).astype(np.float32)
         screened = infection_logits(logits, discount)
-        baseline = _CENTRING * np.median(screened[is_found_red])
+        baseline = _CENTRING * min(0, np.median(screened[is_found_red]))  # Or a field full of parasites would hide them.
         suspects = np.flatnonzero(screened >= min(baseline + _SUSPICIOUS, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
         judged = run_in_batches(self.classifier, crops[suspects])
         logits[suspects] += _CLASSIFIER_WEIGHT * (judged["logits"] - logits[suspects])
