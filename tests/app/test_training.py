@@ -48,7 +48,13 @@ def test_the_malaria_recipe_makes_a_bundle_that_reads_fields(tmp_path):
     for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(20, 8, 8, 3), dtype=np.uint8)):
         Image.fromarray(pixels).save(data / "other" / f"{number}.png")
 
-    short = ("--epochs", 15, "--set", "smear.finder.epochs=20", "--set", "smear.finder.batch_size=8")
+    settings = ["finder.epochs=10", "finder.batch_size=8"]
+    settings += [
+        f"{net}.{key}"
+        for net in ("screen", "classifier")
+        for key in ("backbone=cellnet", "schedule.epochs=3", "schedule.batch_size=16")
+    ]
+    short = ["--epochs", 2, *(word for each in settings for word in ("--set", f"smear.{each}"))]
     curvelens("train", "malaria", "--data", data, "--out", tmp_path / "ours", *short, "--home", tmp_path / "home")
     reading = Model(Bundle.open(tmp_path / "ours")).part(FieldReader).read(field(3, 8)).reading
     assert abs(len(reading.cells) / len(drawn(3, 8).circles) - 1) < 0.15

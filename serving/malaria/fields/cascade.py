@@ -24,11 +24,12 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 _CENTRING = 0.7
 """Most cells of a field are healthy, so their median log odds show how its stain misleads the screen. This share of the
 median is taken from every cell."""
-_OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 1.0}
+_OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 2.0}
 """Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
 _SUSPICIOUS = 1.0  # The screen's centred log odds from which the classifier looks too.
 _FEWEST_SUSPECTS = 3
 _CLASSIFIER_WEIGHT = 0.5
+_WORTH_SHOWING = 0.05  # The probability from which an object that is no red cell is listed among the cells.
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ class CascadeScorer:
         is_found_red = found.class_id == RED_CELL
         discount = np.where(is_found_red, _OTHER_DISCOUNT[RED_CELL], _OTHER_DISCOUNT[CANDIDATE]).astype(np.float32)
         screened = infection_logits(logits, discount)
-        baseline = _CENTRING * min(0, np.median(screened[is_found_red]))  # Or a field full of parasites would hide them.
+        baseline = _CENTRING * min(
+            0, np.median(screened[is_found_red])
+        )  # Or a field full of parasites would hide them.
         suspects = np.flatnonzero(screened >= min(baseline + _SUSPICIOUS, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
         judged = run_in_batches(self.classifier, crops[suspects])
         logits[suspects] += _CLASSIFIER_WEIGHT * (judged["logits"] - logits[suspects])
@@ -54,7 +57,7 @@ class CascadeScorer:
         return CellScores(
             probabilities=probabilities,
             is_red=is_red,
-            kept=is_red | (probabilities >= self.settings.near_miss_threshold),
+            kept=is_red | (probabilities >= _WORTH_SHOWING),
             stages=[STAGES[each] for each in logits[:, len(CLASSES) :].argmax(axis=1)],
             embeddings=dict(zip(suspects.tolist(), judged["embedding"], strict=True)),
         )
