@@ -26,7 +26,7 @@ _CENTRING = 0.7
 median is taken from every cell."""
 _OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 2.0}
 """Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
-_SUSPICIOUS = 1.0  # The screen's centred log odds from which the classifier looks too.
+_SUSPICIOUS = 0.02  # The screen's probability from which the classifier looks too.
 _FEWEST_SUSPECTS = 3
 _CLASSIFIER_WEIGHT = 0.5
 _WORTH_SHOWING = 0.05  # The probability from which an object that is no red cell is listed among the cells.
@@ -48,11 +48,11 @@ class CascadeScorer:
         baseline = _CENTRING * min(
             0, np.median(screened[is_found_red])
         )  # Or a field full of parasites would hide them.
-        suspects = np.flatnonzero(screened >= min(baseline + _SUSPICIOUS, np.sort(screened)[-_FEWEST_SUSPECTS:][0]))
+        first = self._calibrated(screened - baseline)
+        suspects = np.flatnonzero(first >= min(_SUSPICIOUS, np.sort(first)[-_FEWEST_SUSPECTS:][0]))
         judged = run_in_batches(self.classifier, crops[suspects])
         logits[suspects] += _CLASSIFIER_WEIGHT * (judged["logits"] - logits[suspects])
-        log_odds = self.settings.odds_scale * (infection_logits(logits, discount) - baseline) + self.settings.odds_shift
-        probabilities = scipy.special.expit(log_odds)
+        probabilities = self._calibrated(infection_logits(logits, discount) - baseline)
         is_red = is_found_red & (logits[:, : len(CLASSES)].argmax(axis=1) != OTHER_CLASS)
         return CellScores(
             probabilities=probabilities,
@@ -61,6 +61,9 @@ class CascadeScorer:
             stages=[STAGES[each] for each in logits[:, len(CLASSES) :].argmax(axis=1)],
             embeddings=dict(zip(suspects.tolist(), judged["embedding"], strict=True)),
         )
+
+    def _calibrated(self, log_odds: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.asarray(scipy.special.expit(self.settings.odds_scale * log_odds + self.settings.odds_shift))
 
 
 def infection_logits(

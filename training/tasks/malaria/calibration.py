@@ -25,7 +25,7 @@ def calibrated(
     unshifted = SmearSettings(
         finder=detector,
         odds_scale=1,
-        odds_shift=0,
+        odds_shift=0,  # Lower than it will be, so that the classifier sees every cell near the threshold.
         flag_threshold=0.5,
         near_miss_threshold=_NEAR_MISS,
         false_alarm_rate=wanted.false_alarm_rate,

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import grid_sample, normalize
 
 from curvelens.serving.malaria.fields import stain
 from curvelens.serving.malaria.fields.cascade import HEALTHY_CLASS, INFECTED_CLASS, OTHER_CLASS, STAGES
 from curvelens.serving.malaria.fields.stain import CROP_SIDE, DIAMETER
+from curvelens.serving.malaria.synthetic import stamps
 from curvelens.training.tasks.malaria.data.atlas import Atlas, grid, transformed
 from curvelens.training.tasks.malaria.data.augmentation import (
     Draws,
@@ -29,8 +30,8 @@ from curvelens.training.tasks.malaria.data.fields import Field
 from curvelens.training.tasks.malaria.data.marks import DIFFICULT, HEALTHY, INFECTED, PLATELET
 
 SHARES = {
-    "real": {INFECTED_CLASS: 20.0, HEALTHY_CLASS: 52.0, OTHER_CLASS: 8.0},
-    "mosaic": {INFECTED_CLASS: 8.0, HEALTHY_CLASS: 9.0, OTHER_CLASS: 0.0},
+    "real": {INFECTED_CLASS: 20.0, HEALTHY_CLASS: 48.0, OTHER_CLASS: 8.0},
+    "mosaic": {INFECTED_CLASS: 8.0, HEALTHY_CLASS: 13.0, OTHER_CLASS: 0.0},
     "not blood": {INFECTED_CLASS: 0.0, HEALTHY_CLASS: 0.0, OTHER_CLASS: 3.0},
 }
 """Percent of the crops, by source and class. Labs divide the share of real cells equally."""
@@ -39,6 +40,9 @@ PASTED = 0.18
 
 _LABEL_WEIGHTS = {"ring": 2.0, "schizont": 2.0}  # The hardest stage to see, and the rarest in the data.
 _BESIDE_A_PARASITE = 6
+_DRAWN_RINGS, _DRAWN_SPECKS = 0.25, 0.45
+"""The drawn shares of what is pasted. With none, specks of stain outranked rings in phone photos."""
+_STAMPS = 600
 _LEAST_CONTRAST = 0.6  # Of a pasted parasite's darkest spot, relative to a red cell's density.
 _HARDNESS = 40  # A healthy cell that scores p is drawn 1 + this × min(p, ½) times as often.
 
@@ -82,6 +86,11 @@ class CropSampler:
         self._centres, self._weights, self._shares = tensor(np.column_stack([x, y])), tensor(weight), tensor(shares)
         self._stages = tensor([_possible_stages(each) for each in label], torch.bool)
         self._is_platelet = tensor(label == PLATELET, torch.bool)
+        rng = np.random.default_rng(0)
+        drawers = [stamps.ring] * _STAMPS + [stamps.deposit, stamps.deposit, stamps.deposit, stamps.debris] * (
+            _STAMPS // 4
+        )
+        self._stamps = tensor([draw(rng) for draw in drawers]).permute(0, 3, 1, 2)
         self._members = torch.nn.functional.one_hot(self._pools).float()
 
     def __len__(self) -> int:
@@ -122,7 +131,7 @@ class CropSampler:
         infects, soils = is_healthy & (lot < PASTED), (classes != OTHER_CLASS) & (lot > 1 - PASTED)
         parasites = torch.multinomial(weights * (self._classes == INFECTED_CLASS), count, replacement=True)
         harmless = torch.multinomial(weights * ((self._classes == HEALTHY_CLASS) + 2 * self._is_platelet), count, True)
-        is_dirt = soils & draws.chance(0.4).flatten()
+        is_dirt = soils & draws.chance(0.35).flatten()
         donors = torch.where(infects | is_dirt, parasites, harmless)
         pasted = self._lifted(donors, offsets, cell, draws)
         # Some labs stain a parasite far more deeply than any that we have.
@@ -134,9 +143,12 @@ class CropSampler:
         deepened = torch.where(is_grown, self._compacted(donors, offsets, cell, draws), deepened)
         pasted = torch.where(infects.view(-1, 1, 1, 1), deepened, pasted)
         pasted = torch.where(is_dirt.view(-1, 1, 1, 1), as_dirt(pasted, draws), pasted)
+        is_drawn = torch.where(infects, draws.chance(_DRAWN_RINGS).flatten(), draws.chance(_DRAWN_SPECKS).flatten())
+        pasted = torch.where(is_drawn.view(-1, 1, 1, 1), self._drawn(infects, offsets, cell, draws), pasted)
         density = density + pasted * (infects | soils).view(-1, 1, 1, 1)
         classes = torch.where(infects, INFECTED_CLASS, classes)
-        stages = torch.where(infects[:, None], self._stages[donors], stages)
+        is_ring = torch.tensor(_possible_stages("ring"), device=self._device)
+        stages = torch.where(infects[:, None], torch.where(is_drawn[:, None], is_ring, self._stages[donors]), stages)
 
         density = mottled(density, cell, draws)
         new_density, new_cell = restained(density, cell, draws)
@@ -161,6 +173,15 @@ class CropSampler:
         disc = ((radius - points.norm(dim=-1)[:, None] / DIAMETER) / 0.08).clamp(0, 1) * inside
         strength = (cell.mean(1, True) / its_cell.mean(1, True)) ** draws.uniform(0.3, 1) * draws.log_uniform(0.9, 1.4)
         return torch.mul(inclusions(density, its_cell) * disc, strength)
+
+    def _drawn(self, is_ring: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
+        """Place a drawn ring, or else drawn specks of stain. A lifted ring loses its vacuole, which tells the two apart."""
+        chosen = torch.randint(_STAMPS, (draws.count,), device=self._device) + _STAMPS * ~is_ring
+        poses = draws.poses(draws.log_uniform(0.8, 1.25), draws.normal(0.08).exp())
+        place = draws.uniform(-0.22 * DIAMETER, 0.22 * DIAMETER, 2).flatten(1)
+        points = transformed(offsets, poses, place) / (stamps.SIDE / 2)
+        placed = grid_sample(self._stamps[chosen], points, align_corners=False)
+        return placed * cell.mean(1, True) * draws.log_uniform(1.4, 3)
 
     def _compacted(self, donors: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
         """Shrink and dye a whole cell that a grown parasite fills. P. falciparum's are so compact, in a normal cell."""
