@@ -29,7 +29,7 @@ class FlagTest(BaseModel):
 
 
 SAME_LAB_TESTS = (FlagTest(margin=0, share=1, shape=5, significance=0.005),)
-"""For a model whose rates come from the labs that it was trained on, as up to release 0.4. These are judgements."""
+"""For a model whose rates come from the labs that it was trained on, as up to release 0.3.0. These are judgements."""
 
 NEW_LAB_TESTS = (
     FlagTest(margin=0, share=1, shape=1, significance=0.0025),

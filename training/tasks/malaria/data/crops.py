@@ -175,7 +175,7 @@ class CropSampler:
         return torch.mul(inclusions(density, its_cell) * disc, strength)
 
     def _drawn(self, is_ring: Tensor, offsets: Tensor, cell: Tensor, draws: Draws) -> Tensor:
-        """Place a drawn ring, or else drawn specks of stain. A lifted ring loses its vacuole, which tells the two apart."""
+        """Place a drawn ring, or else drawn specks. A lifted ring loses its vacuole, which tells the two apart."""
         chosen = torch.randint(_STAMPS, (draws.count,), device=self._device) + _STAMPS * ~is_ring
         poses = draws.poses(draws.log_uniform(0.8, 1.25), draws.normal(0.08).exp())
         place = draws.uniform(-0.22 * DIAMETER, 0.22 * DIAMETER, 2).flatten(1)
