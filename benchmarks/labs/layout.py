@@ -68,7 +68,8 @@ def main(shared: Path, sets: Path, out: Path) -> None:
     txl(sets / "txl-pbc", out / "fields")
     in_runs(sorted((sets / "uganda-phone").glob("*.jpg")), out / "fields" / "uganda")
     in_runs(sorted((sets / "thick-films" / "images").iterdir()), out / "thick", without=SET_ASIDE["thick"]["thin"])
-    (out / "cells").symlink_to((sets / "nih-malaria").resolve())
+    link((sets / "nih-malaria").iterdir(), out / "cells")
+    (out / "cells" / "splits.csv").symlink_to((shared / "nih_patients.csv").resolve())
     (out / "other").symlink_to((sets / "cifar100" / "train").resolve())
 
 
