@@ -26,7 +26,7 @@ _CENTRING = 0.7
 median is taken from every cell."""
 _OTHER_DISCOUNT = {RED_CELL: 4.0, CANDIDATE: 2.0}
 """Taken from the logit of "something else", since a late stage in a new stain often passes for a white cell."""
-_SUSPICIOUS = 0.02  # The screen's probability from which the classifier looks too.
+_SUSPICIOUS = 0.08  # The screen's probability from which the classifier looks too.
 _FEWEST_SUSPECTS = 3
 _CLASSIFIER_WEIGHT = 0.5
 _WORTH_SHOWING = 0.05  # The probability from which an object that is no red cell is listed among the cells.
