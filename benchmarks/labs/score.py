@@ -13,11 +13,13 @@ from itertools import batched, groupby
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
 from benchmarks.harness import server
 from benchmarks.labs.layout import PARTS
 from curvelens.app.client import Client, Failure
 from curvelens.models.bundle.catalogue import Catalogue
+from curvelens.serving.malaria.evidence import NEW_LAB_TESTS
 from curvelens.serving.malaria.fields.cascade import STAGES
 from curvelens.serving.malaria.results import SlideDetails, SmearOptions
 from curvelens.serving.malaria.slides.results import Slide
@@ -46,15 +48,18 @@ def describe(fields: Sequence[ScoredField]) -> str:
         for name in ("infected", "flagged", "labels", "probabilities")
     )
     healthy, total = labels == HEALTHY, infected.sum() + sum(field.missed for field in fields)
+    confident = probabilities >= expit(NEW_LAB_TESTS[-1].margin)
     if not total:
-        return f"{flagged.mean():.2%} of all {len(flagged):,} finds flagged"
+        return f"{flagged.mean():.2%} of all {len(flagged):,} finds flagged, {confident.sum()} confidently"
     above_98, above_99 = (
         np.sum(probabilities[infected] > each) for each in np.quantile(probabilities[healthy], (0.98, 0.99))
     )
     return (
         f"of {total} infected, {infected.sum() / total:.1%} found, {above_98 / total:.1%} above 98% of healthy cells, "
         f"{above_99 / total:.1%} above 99%, and {flagged[infected].sum() / total:.1%} flagged; "
-        f"{flagged[healthy].mean():.2%} of {healthy.sum():,} healthy cells flagged"
+        f"{flagged[healthy].mean():.2%} of {healthy.sum():,} healthy cells flagged; "
+        f"confident: {confident[infected & flagged].mean():.0%} of flagged parasites, "
+        f"{confident[healthy].sum()} of {flagged[healthy].sum()} false alarms"
     )
 
 
