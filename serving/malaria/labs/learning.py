@@ -15,6 +15,7 @@ _FOLDS = 5
 _WEAK_TRUST = 0.1
 """The weight of an undecided suspect as a healthy cell. In simulated reviews, 0 let false alarms rise, and 0.3 cost
 sensitivity, since some of these cells are parasites."""
+_AUC_NOISE = 0.03  # About the standard error of an AUC on 200 decisions.
 _MOST_WEAK = 4000  # Bounds the time of a fit.
 _LOWEST_FLAG = 0.1  # The fit flags from this probability: a miss is taken to cost nine false alarms. A judgement.
 _MOST_FALSE_ALARMS = 0.005
@@ -92,12 +93,17 @@ def _no_worse(examples: Examples, odds: Values, fit: Performance, model: Perform
     It may catch fewer only where the model raises too many false alarms, and the fit fewer.
     """
 
-    def rank_sum(scores: Values) -> float:
-        return float(scipy.stats.rankdata(scores[examples.decided]) @ examples.confirmed[examples.decided])
+    def auc(scores: Values) -> float:
+        infected, healthy = scores[examples.confirmed], scores[examples.decided & ~examples.confirmed]
+        return (
+            float(scipy.stats.mannwhitneyu(infected, healthy).statistic / len(infected) / len(healthy))
+            if len(healthy)
+            else 1
+        )
 
     catches_more = (fit.sensitivity, -fit.false_alarms) >= (model.sensitivity, -model.false_alarms)
     quieter = model.false_alarms > max(fit.false_alarms, _MOST_FALSE_ALARMS)
-    return rank_sum(odds) >= rank_sum(examples.log_odds) and (catches_more or quieter)
+    return auc(odds) >= auc(examples.log_odds) - _AUC_NOISE and (catches_more or quieter)
 
 
 def _performance(examples: Examples, flagged: Mask) -> Performance:
