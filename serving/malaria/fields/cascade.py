@@ -22,8 +22,8 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 
 # These were chosen on the training and validation fields of labs left out.
 _CENTRING, _BASELINE_PERCENTILE = 0.7, 75
-"""Most cells of a field are healthy, so their log odds show how far its stain and dirt mislead the screen. This share of
-that percentile is taken from every cell."""
+"""Most cells of a field are healthy, so their log odds show how far its stain and dirt mislead the screen. This share
+of that percentile is taken from every cell."""
 _PLAINLY_INFECTED = 1.0  # Such log odds stay out of the baseline, or a heavy infection would hide itself.
 _OTHER_DISCOUNT = 1.0
 """Taken from the logit of "something else", since a late stage in a new stain can pass for a white cell. At 4, the
