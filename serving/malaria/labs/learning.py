@@ -95,11 +95,8 @@ def _no_worse(examples: Examples, odds: Values, fit: Performance, model: Perform
 
     def auc(scores: Values) -> float:
         infected, healthy = scores[examples.confirmed], scores[examples.decided & ~examples.confirmed]
-        return (
-            float(scipy.stats.mannwhitneyu(infected, healthy).statistic / len(infected) / len(healthy))
-            if len(healthy)
-            else 1
-        )
+        pairs = len(infected) * len(healthy)
+        return float(scipy.stats.mannwhitneyu(infected, healthy).statistic / pairs) if pairs else 1
 
     catches_more = (fit.sensitivity, -fit.false_alarms) >= (model.sensitivity, -model.false_alarms)
     quieter = model.false_alarms > max(fit.false_alarms, _MOST_FALSE_ALARMS)
