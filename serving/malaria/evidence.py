@@ -38,8 +38,8 @@ NEW_LAB_TESTS = (
 """For a model whose rates come from labs left out. In a few hundred cells, the number of flags cannot tell a dirty
 slide from one at 3%, but the number of confident flags can. The shape covers the spread of both labs and slides.
 
-These were chosen by simulation, and not fitted: false alarms of 0.2 to 1% around a stated 0.5%, 80% sensitivity, and
-15% of false alarms and 75% of flagged parasites beyond the margin."""
+These were chosen by simulation. In labs left out, 6 to 31% of false alarms lay beyond the margin, and 43 to 74% of
+flagged parasites."""
 
 
 def chance_of_false_alarms(count: int, expected: float, shape: float) -> float:
