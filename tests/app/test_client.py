@@ -48,7 +48,7 @@ def test_a_proxy_is_never_given_images_for_this_machine(url, monkeypatch):
 
 
 def test_fields_that_a_newer_server_adds_are_passed_over(url, monkeypatch):
-    maps = ("probabilities", "figures", "recipe", "metadata")
+    maps = ("stages", "probabilities", "figures", "recipe", "metadata")
 
     def grown(value, key=None):
         if isinstance(value, list):

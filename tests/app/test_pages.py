@@ -34,7 +34,7 @@ def test_dropped_cells_are_shown_with_the_doubtful_first(page, path):
 def test_a_slide_is_read_corrected_grown_printed_and_erased(page, api):
     page.goto("/")
     drop(page, {"first.jpg": field(1, 8).read(), f"{HOSTILE}.jpg": b"text"})
-    expect(page.get_by_text("Positive.")).to_be_visible()
+    expect(page.get_by_text("Positive.", exact=True)).to_be_visible()
     expect(page.get_by_test_id("stAlert").filter(has_text="Left out")).to_contain_text(HOSTILE)
     slide = api.slides.get(api.slides.find().slides[0].id)
 
@@ -81,7 +81,7 @@ def test_a_sheet_clears_only_the_cells_that_it_showed(page, api):
     control(page, "None of these is a parasite")
     api.slides.add_fields(slide.id, [field(2, 20)])
     click(page, "None of these is a parasite")
-    expect(page.get_by_text("Positive.")).to_be_visible()
+    expect(page.get_by_text("Positive.", exact=True)).to_be_visible()
     decided = {(each.field, each.place) for each in api.slides.get(slide.id).counted_cells() if each.cell.decision}
     assert decided == set(slide.queue)
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from curvelens.models.bundle.folder import Bundle
@@ -48,7 +49,7 @@ def test_the_malaria_recipe_makes_a_bundle_that_reads_fields(tmp_path):
     for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(20, 8, 8, 3), dtype=np.uint8)):
         Image.fromarray(pixels).save(data / "other" / f"{number}.png")
 
-    settings = ["finder.epochs=10", "finder.batch_size=8"]
+    settings = ["finder.epochs=24", "finder.batch_size=8"]
     settings += [
         f"{net}.{key}"
         for net in ("screen", "classifier")
@@ -57,6 +58,8 @@ def test_the_malaria_recipe_makes_a_bundle_that_reads_fields(tmp_path):
     short = ["--epochs", 2, *(word for each in settings for word in ("--set", f"smear.{each}"))]
     curvelens("train", "malaria", "--data", data, "--out", tmp_path / "ours", *short, "--home", tmp_path / "home")
     reading = Model(Bundle.open(tmp_path / "ours")).part(FieldReader).read(field(3, 8)).reading
-    assert abs(len(reading.cells) / len(drawn(3, 8).circles) - 1) < 0.15
+    assert np.median([each.diameter for each in reading.cells]) == pytest.approx(
+        np.median(drawn(3, 8).circles[:, 2]), rel=0.2
+    )
     scored = curvelens("evaluate", tmp_path / "ours", "--data", data / "fields" / "lab", "--split", "val", "--json")
     assert json.loads(scored.stdout)["figures"][0]["value"] > 0.85

@@ -9,7 +9,6 @@ import sqlalchemy
 from alembic import command
 from alembic.config import Config
 
-from curvelens.models.bundle.catalogue import BUILT_IN
 from curvelens.models.bundle.folder import Bundle
 from curvelens.models.progress import no_progress
 from curvelens.serving.galleries.options import ImageCaptions
@@ -18,13 +17,14 @@ from curvelens.serving.malaria.results import SmearOptions
 from curvelens.serving.service import Service
 from curvelens.serving.settings import Settings
 from curvelens.serving.store.backup import restore_backup
+from tests.bundles import released_malaria
 from tests.people import crop
 from tests.pictures import field
 from tests.releases.freeze import gallery_as_seen, slides_as_seen
 
 
-def test_a_bundle_of_format_1_keeps_the_hash_that_slides_and_labs_know_it_by():
-    malaria = Bundle.open(BUILT_IN / "malaria")
+def test_a_bundle_of_format_1_keeps_the_hash_that_slides_and_labs_know_it_by(tmp_path):
+    malaria = released_malaria(tmp_path / "malaria")
     assert malaria.manifest.format_version == 1
     assert malaria.hash == "a5804f73a7c99301800b61be6da5335771b1d96000bc9f65b105bd191de517af"
 

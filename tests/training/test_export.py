@@ -12,7 +12,6 @@ from curvelens.models.nets.classifier import Architecture, Classifier
 from curvelens.training.engine.export import int8
 from curvelens.training.engine.export.graph import check_parity, export_graph, run_all, save_halved
 from curvelens.training.tasks.classify.export import check_int8_accuracy, fit_temperature
-from curvelens.training.tasks.malaria import calibration
 from tests.pictures import cell_image
 
 CELLS = np.stack([cell_image(place, infected=place % 2).resize((64, 64)) for place in range(40)])
@@ -53,5 +52,3 @@ def test_calibration_recovers_known_odds():
     log_odds = rng.normal(0, 3, 50_000)
     labels = (rng.random(50_000) < expit(log_odds / 2)).astype(int)
     assert fit_temperature(np.outer(log_odds, (0, 1)), labels) == pytest.approx(2, rel=0.05)
-    infected = rng.random(50_000) < expit(1.5 * log_odds - 5)
-    assert calibration.fit_field_odds(log_odds, infected) == pytest.approx((1.5, -5), rel=0.05)

@@ -64,13 +64,13 @@ class FieldReader:
         found = Detections.around(
             found.centres, found.diameters.clip(0.85 * usual, 1.4 * usual), found.confidence, found.class_id
         )
-        scale, red = picture.width / picture.image.width, found[is_red].circles
-        sample = cut_cells(picture.image, red[:: max(1, len(red) // _QUALITY_SAMPLE)], _QUALITY_SIDE)
-        warnings = inspect(sample, usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
         scores = self.scorer.score(picture.image, found)
-        if scores.is_red.sum() < max(_FEWEST_CELLS, _RED_SHARE * len(red)):
+        if scores.is_red.sum() < max(_FEWEST_CELLS, _RED_SHARE * is_red.sum()):
             raise self._refusal(picture.image)
 
+        scale, red = picture.width / picture.image.width, found[scores.is_red].circles
+        sample = cut_cells(picture.image, red[:: max(1, len(red) // _QUALITY_SAMPLE)], _QUALITY_SIDE)
+        warnings = inspect(sample, usual * scale) + [_UNCALIBRATED] * self.manifest.is_uncalibrated
         circles = found.mapped(scale).circles.astype(float).round(1)
         order = [index for index in np.lexsort(circles[:, :2].T).tolist() if scores.kept[index]]  # Top to bottom.
         cells = [self._cell(circles[index].tolist(), scores, index) for index in order]

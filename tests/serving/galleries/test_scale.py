@@ -103,7 +103,8 @@ def test_a_deleted_person_leaves_no_code_and_a_shrunken_gallery_no_index(large, 
     large.labels.delete("g", "p7")
     assert count("codes") == count("vectors") == 51_980
     tag = large.search.by_query("g", Query(vectors=[ENROLLED[0]], k=1)).results[0].hits[0].id.removesuffix("-1")
-    large.items.delete("g", [f"{tag}-{number}" for number in range(21_001, 52_001)])
+    for numbers in np.array_split(np.arange(21_001, 52_001), 4):
+        large.items.delete("g", [f"{tag}-{number}" for number in numbers])
     large.galleries.finish_upkeep("g")
     assert (count("codes"), count("indexes"), large.galleries.get("g").index.kind) == (0, 0, "exact")
     rows = np.arange(len(ENROLLED))
