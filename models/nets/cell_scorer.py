@@ -5,7 +5,6 @@ from typing import Any
 
 import timm
 import torch
-from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
@@ -47,7 +46,7 @@ class PooledBackbone(nn.Module):
         super().__init__()
         self.side, self.depth = side, depth
         self.net: Any = timm_model(name, pretrained=pretrained)  # timm's models share methods, but no base class.
-        if isinstance(self.net, VisionTransformer):
+        if hasattr(self.net, "patch_embed"):
             self.net.set_input_size((side, side))
         self.net.prune_intermediate_layers([depth - 1], prune_norm=False)
 

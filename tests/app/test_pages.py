@@ -130,6 +130,7 @@ def test_the_example_is_one_click_away(page):
     expect(page.get_by_text("Thin green ring")).to_be_visible()
     if target := os.environ.get("CURVELENS_SCREENSHOT"):
         page.wait_for_function("[...document.images].every(image => image.complete)")
+        expect(page.get_by_text("No red cell").first).to_be_visible()
         settle(page)
         page.screenshot(path=target)
     click(page, "Every cell enlarged")

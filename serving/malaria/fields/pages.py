@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from curvelens.models.errors import ImageError, LimitError
+from curvelens.models.errors import ImageError, InputError, LimitError
 from curvelens.models.images.decode import count_pages
 from curvelens.models.images.limits import MAX_IMAGES_PER_REQUEST
 from curvelens.models.images.sources import ImageSource
@@ -22,5 +22,7 @@ def split_pages(files: Iterable[ImageSource]) -> list[ImageSource]:
 
 
 def check_slide_size(photos: int) -> None:
+    if not photos:
+        raise InputError("There are no images to read.", code="no_images")
     if photos > MAX_IMAGES_PER_REQUEST:
         raise LimitError(f"A slide holds at most {MAX_IMAGES_PER_REQUEST:,} photos. Each page of a file is one.")

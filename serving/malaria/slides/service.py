@@ -54,6 +54,7 @@ class Slides:
         *,
         synthetic: bool = False,
     ) -> Slide:
+        check_slide_size(len(images))
         model = self._engine.model(options.model)
         basis = Basis.of(model)
         calibration = self._labs.calibration(options.lab, basis.model_hash)

@@ -18,11 +18,12 @@ from curvelens.serving.malaria.synthetic.sampling import log_uniform
 from curvelens.training.engine.device import in_float32
 from curvelens.training.tasks.malaria.data.fields import Field
 from curvelens.training.tasks.malaria.data.marks import HEALTHY, NO_MARKS, label_finds, match
+from curvelens.training.tasks.malaria.data.outsiders import printed_page
 from curvelens.training.tasks.malaria.data.sources import Sources
 from curvelens.training.tasks.malaria.data.tiles import SIDE, SOURCE_DIAMETER, Pool, TileSampler, shrunk
 
 _TILES_PER_FIELD = 16
-_TINY_FIELDS = 200
+_TINY_FIELDS, _PAGES = 200, 400
 
 
 class DetectorTraining:
@@ -81,10 +82,12 @@ class DetectorTraining:
     def _sampler(self) -> TileSampler:
         labs = [shrunk(lab) for lab in self._labs() if any(np.any(each.marks.labels == HEALTHY) for each in lab)]
         pools = [Pool(lab, 1.0 if any(each.marks.infected.any() for each in lab) else 0.45) for lab in labs]
-        total = sum(pool.share for pool in pools) + 1
+        total, pages = sum(pool.share for pool in pools) + 1, min(_PAGES, self._train.field_count)
+        rng = np.random.default_rng(0)
         pools += [
             Pool(mosaics := shrunk(self._train.mosaics), 1.0),
             Pool(self._train.not_blood, 0.11 * total),
+            Pool([Field(printed_page(2 * SIDE, rng), NO_MARKS) for _ in range(pages)], 0.05 * total),
             Pool(_far_too_small([field for lab in (*labs, mosaics) for field in lab]), 0.05 * total),
             Pool(self._train.thick_films, 0.08 * total, thick=True),
         ]

@@ -5,6 +5,7 @@ import string
 import cv2
 import numpy as np
 from numpy.random import Generator
+from PIL import Image, ImageDraw
 
 from curvelens.models.images.decode import Pixels
 from curvelens.serving.malaria.synthetic.sampling import log_uniform
@@ -79,6 +80,19 @@ def _document(rng: Generator) -> Pixels:
         for base in range(top + pitch, int(rng.integers(top, side) + side) // 2, pitch):
             cv2.putText(page, _words(letters, rng), (left, base), 0, pitch / 40, ink, 1, cv2.LINE_AA)
     return page
+
+
+def printed_page(side: int, rng: Generator) -> Pixels:
+    """Draw a page of print whose letters are about as large as cells, which a detector could take them for."""
+    paper = rng.uniform(190, 255, 3) if rng.random() < 0.85 else rng.uniform(0, 70, 3)
+    ink = rng.uniform(0, 170, 3) if paper.mean() > 128 else rng.uniform(150, 255, 3)
+    page, height = Image.new("RGB", (side, side), tuple(paper.astype(int))), log_uniform(rng, 16, 70)
+    text = "\n".join(_words(int(3 * side / height), rng).lower() for _ in range(int(side / height) + 1))
+    spacing, bold = height * rng.uniform(0.05, 0.7), height * rng.uniform(0, 0.04) * (rng.random() < 0.4)
+    ImageDraw.Draw(page).text(
+        (0, 0), text, tuple(ink.astype(int)), spacing=spacing, stroke_width=bold, font_size=height
+    )
+    return np.asarray(page)
 
 
 def _words(length: int, rng: Generator) -> str:
