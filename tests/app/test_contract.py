@@ -131,6 +131,7 @@ def test_jobs(backend):
         (lambda on: on.diagnose([], api.SmearOptions()), errors.InputError, "no_images"),
         (lambda on: on.slides.get("none"), errors.NotFoundError, "not_found"),
         (lambda on: on.slides.decide_sheet("none", [], "healthy"), errors.InputError, "invalid_request"),
+        (lambda on: on.slides.create([], api.SmearOptions()), errors.InputError, "no_images"),
         (lambda on: on.labs.fit("none", []), errors.InputError, "invalid_request"),
         (lambda on: on.labs.remove("none"), errors.NotFoundError, "not_found"),
         (lambda on: on.galleries.create("a/b"), errors.InputError, "invalid_request"),

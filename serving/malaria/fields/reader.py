@@ -27,6 +27,8 @@ _FIRST_DECODE_SIDE = 1200
 _ENOUGH_DIAMETER = 48
 _FEWEST_CELLS = 5
 _RED_SHARE = 0.5  # Of the detector's red cells, that the scorer must also take for red cells.
+_MANY_CELLS, _LEAST_CONFIDENCE = 25, 0.55
+"""Many finds that are all doubtful are print or a pattern. Fields of labs left out seldom had a median below 0.58."""
 _SURELY_THIN = 60  # Red cells. A field with fewer is also checked for being a thick film.
 _QUALITY_SAMPLE, _QUALITY_SIDE = 24, 64
 _REMEDY = "Photograph the thin film, where cells lie side by side."
@@ -100,6 +102,8 @@ class FieldReader:
         picture = decode(data, shorter_side=_FIRST_DECODE_SIDE, page=page)
         found = locate_cells(self.detector, picture.image)
         if found is None or len(red := found[found.class_id == RED_CELL]) < _FEWEST_CELLS:
+            raise self._refusal(picture.image)
+        if len(red) >= _MANY_CELLS and np.median(red.confidence) < _LEAST_CONFIDENCE:
             raise self._refusal(picture.image)
         if len(red) < _SURELY_THIN and is_thick_film(self.detector, picture.image):
             raise _thick_film()

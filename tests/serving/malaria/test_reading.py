@@ -9,6 +9,7 @@ from curvelens.models.errors import LimitError
 from curvelens.models.images.sources import ImageSource
 from curvelens.serving.malaria.fields.encoder_scorer import in_field
 from curvelens.serving.malaria.results import SmearOptions
+from curvelens.serving.malaria.synthetic import stamps
 from curvelens.training.tasks.malaria.data.marks import match
 from tests.bundles import released_malaria
 from tests.pictures import cell, cell_image, drawn, field, field_image, letter, saved, source
@@ -156,3 +157,19 @@ def test_the_pages_that_classify_and_embed_leave_unread_are_named(service):
     for result in (*service.classify("malaria", [file]), *service.embed("malaria", [file]).results):
         assert "Pages 2 to 3" in result.warnings[0].message
     assert "warnings" not in service.classify("malaria", [source(cell_image())])[0].model_dump()
+
+
+def test_a_heavy_infection_does_not_hide_itself(read):
+    (reading,) = read(field(2, 90)).results
+    assert sum(cell.flagged for cell in reading.cells) >= 80
+
+
+def test_a_thick_film_is_refused_by_name(read):
+    rng = np.random.default_rng(0)
+    haze = np.asarray(Image.fromarray(rng.normal(0, 7, (60, 80)).astype(np.float32)).resize((1280, 960)))
+    film = (np.array([205, 165, 195]) + haze[..., None] + rng.normal(0, 3, (960, 1280, 1))).astype(np.uint8)
+    for x, y in rng.uniform(0, (1280, 960), (8, 2)):
+        stamps.press(film, stamps.white_cell(rng), x, y)
+    for x, y in rng.uniform(0, (1280, 960), (150, 2)):
+        stamps.press(film, stamps.deposit(rng), x, y)
+    assert read(source(Image.fromarray(film))).results[0].error.code == "thick_film"

@@ -9,6 +9,9 @@ from curvelens.models.images.decode import decode
 from curvelens.models.images.sources import ImageSource, find_images
 from curvelens.serving.malaria.results import SmearOptions
 from curvelens.serving.results import Failure
+from curvelens.training.tasks.malaria.data.marks import read_marks
+from curvelens.training.tasks.malaria.data.outsiders import printed_page
+from curvelens.training.tasks.malaria.evaluation import evaluate_fields
 from tests.pictures import saved, source
 
 
@@ -59,6 +62,21 @@ def test_groceries_are_neither_cells_nor_smears(service, data):
     assert np.mean([isinstance(result, Failure) for result in service.diagnose(photos, SmearOptions()).results]) >= 0.98
 
 
+def test_a_page_of_coloured_print_is_no_smear(service):
+    rng = np.random.default_rng(1)
+    pages = [source(Image.fromarray(printed_page(900, rng))) for _ in range(8)]
+    assert all(isinstance(result, Failure) for result in service.diagnose(pages, SmearOptions()).results)
+
+
+@pytest.mark.parametrize("lab", ["abbas", "bbbc041"])
+def test_parasites_of_other_stains_and_species_are_flagged(service, data, lab):
+    marks = dict(list(read_marks(data / "fields" / lab / "val").items())[::2])
+    results = service.diagnose(list(map(ImageSource.from_path, marks)), SmearOptions()).results
+    figures = {each.name: each.value for each in evaluate_fields(list(marks.values()), results).figures}
+    assert figures["infected cells caught"] > 0.55  # A quarter of Abbas's marks are no parasites.
+    assert figures["healthy cells flagged"] < 0.02
+
+
 def test_a_whole_field_is_not_one_cell(service, data):
     photos = [photo for lab in ("iml/val", "bccd/val", "nih/dev") for photo in sources(data / "fields" / lab, 4)]
     assert {result.label for result in service.classify("malaria", photos)} == {None}
@@ -94,11 +112,12 @@ def test_a_field_reads_alike_however_a_microscope_saved_it(service, data):
         return service.diagnose([ImageSource.from_path(path)], SmearOptions())
 
     clean, grey = (read(data / "misread" / name) for name in ("field.png", "field-grey.jpg"))
-    assert (clean.cells_counted, clean.cells_infected, grey.results[0].error.code) == (30, 3, "no_colour")
+    assert clean.cells_counted == pytest.approx(30, abs=1)  # Two cells lie on the edge.
+    assert (clean.cells_infected, grey.results[0].error.code) == (3, "no_colour")
     forms = {path.name: read(path) for path in (data / "misread").glob("field-*") if "grey" not in path.name}
     assert len(forms) == 6
     assert {name: (each.cells_counted, each.cells_infected) for name, each in forms.items()} == dict.fromkeys(
-        forms, (30, 3)
+        forms, (clean.cells_counted, 3)
     )
 
 
