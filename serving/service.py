@@ -85,7 +85,7 @@ class Service(Engine):
     def slide_files(self) -> SlideFiles:
         from curvelens.serving.malaria.slides.files import SlideFiles
 
-        return SlideFiles(self.database())
+        return SlideFiles(self.scheduler, self.database())
 
     @cached_property
     def labs(self) -> Labs:
