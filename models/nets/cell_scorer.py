@@ -45,10 +45,11 @@ class PooledBackbone(nn.Module):
     def __init__(self, name: str, side: int, depth: int, *, pretrained: bool) -> None:
         super().__init__()
         self.side, self.depth = side, depth
-        self.net: Any = timm_model(name, pretrained=pretrained)  # timm's models share methods, but no base class.
-        if hasattr(self.net, "patch_embed"):
-            self.net.set_input_size((side, side))
-        self.net.prune_intermediate_layers([depth - 1], prune_norm=False)
+        net: Any = timm_model(name, pretrained=pretrained)  # timm's models share methods, but no base class.
+        if hasattr(net, "patch_embed"):
+            net.set_input_size((side, side))
+        net.prune_intermediate_layers([depth - 1], prune_norm=False)
+        self.net: Any = net
 
     def forward(self, images: Tensor) -> Tensor:
         images = interpolate(images, (self.side, self.side), mode="bilinear")
