@@ -8,8 +8,9 @@ INSTALL := $(BIN)/python -m pip install --only-binary :all: --constraint constra
 run: $(VENV)/base.done  ## Start the API and the page. Pass options as ARGS="--port 9000".
 	$(BIN)/curvelens up $(ARGS)
 
+# Three processes keep two cores busy while pages and servers wait. In the folders' order, the slowest files come first.
 test: $(VENV)/dev.done
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # mypy and the import rules see the four folders under their installed names, through a link.
 lint: $(VENV)/dev.done
