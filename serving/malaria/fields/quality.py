@@ -12,8 +12,8 @@ _DARK = 70
 _BLURRED = 1.45
 """Sharp fields score 1.6 to 2.3. This is where a blur of about a twentieth of a cell, enough to hide a ring, ends."""
 _COLOURLESS, _PALE = 0.07, 0.13
-"""Real fields of five labs score 0.09 to 0.8, and grey or tinted ones up to 0.04. Faded to 0.14, fields keep 70% of
-their flags; to 0.09, a third; and to 0.05, a tenth."""
+"""Real fields of five labs score 0.09 to 0.8, and grey or tinted ones up to 0.04. Faded to 0.14, fields kept 70% of
+their flags under the model of release 0.3.0; to 0.09, a third; and to 0.05, a tenth."""
 
 
 def inspect(sample: Pixels, diameter: float) -> list[Notice]:
